@@ -1,0 +1,1 @@
+"""What every event changes: profiles, item similarity and trends."""

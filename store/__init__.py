@@ -1,0 +1,1 @@
+"""Every Redis key, codec and script."""

@@ -1,0 +1,1 @@
+"""The Faust app: the ratings, catalogue and lookup agents, and all else that touches Kafka."""

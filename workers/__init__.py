@@ -1,0 +1,1 @@
+"""Background work: following the store, writing lists and retraining."""
