@@ -1,0 +1,70 @@
+"""Regularised SVD by alternating least squares (Zhou, Wilkinson, Schreiber and Pan, 2008).
+
+With z = (r − μ) / σ, so that one penalty suits any scale, it minimises
+
+    Σ (z_ui − b_u − b_i − p_u · q_i)² + λ (Σ‖p_u‖² + Σ‖q_i‖²) + λ_b (Σ b_u² + Σ b_i²)
+
+over the observed ratings. Each epoch solves for every user with the items fixed, then for every
+item. An unknown user or item has no bias and no factors.
+"""
+
+import numpy as np
+
+from recommender.compiled import kernel
+from recommender.predictors.base import Fit, Ratings
+from recommender.predictors.grouping import Groups, by_item, by_user
+from recommender.predictors.linear import FACTORS, OFFSET, ONE, new_table, penalties, solve
+from recommender.predictors.settings import Rsvd
+
+# Each solve starts from the last epoch's answer, so a few steps are enough.
+STEPS = 3
+
+
+def fit(ratings: Ratings, settings: Rsvd) -> Fit:
+    users, items = by_user(ratings), by_item(ratings)
+    for side in (users, items):
+        side.values[:] = (side.values - ratings.mean) / ratings.spread
+    table = first_table(ratings, settings)
+    tastes = np.zeros((ratings.n_users, table.shape[1]), np.float32)
+    tastes[:, OFFSET] = 1
+    penalty = penalties(settings.bias_regularisation, settings.regularisation, settings.factors)
+    for _ in range(settings.epochs):
+        solve_all(table, penalty, users, OFFSET, tastes)
+        solve_all(tastes, penalty, items, ONE, table)
+    table[:, OFFSET] = ratings.mean + ratings.spread * table[:, OFFSET]
+    return Fit({"table": table, "penalty": penalty})
+
+
+def first_table(ratings: Ratings, settings: Rsvd) -> np.ndarray:
+    table = new_table(ratings.n_items, settings.factors, 0.0)
+    rated = np.flatnonzero(ratings.item_counts)
+    random = np.random.default_rng(settings.seed)
+    table[rated, FACTORS:] = random.normal(0, 0.1, (len(rated), settings.factors))
+    return table
+
+
+def solve_all(
+    fixed: np.ndarray, penalty: np.ndarray, groups: Groups, held: int, moving: np.ndarray
+) -> None:
+    """Half an epoch: improve each row of `moving` on its own group of ratings."""
+    work = np.empty((3, len(penalty)), np.float32)
+    _solve_all(fixed, penalty, *groups[:3], STEPS, held, moving, work)
+
+
+@kernel(_nrt=False)
+def _solve_all(
+    fixed: np.ndarray,
+    penalty: np.ndarray,
+    starts: np.ndarray,
+    others: np.ndarray,
+    values: np.ndarray,
+    steps: int,
+    held: int,
+    moving: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    for row in range(len(moving)):
+        first, last = starts[row], starts[row + 1]
+        solve(
+            fixed, penalty, others[first:last], values[first:last], steps, held, moving[row], work
+        )

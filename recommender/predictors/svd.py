@@ -1,0 +1,77 @@
+"""Surprise's SVD (Funk, 2006) and SVD++ (Koren, 2008), by stochastic gradient descent.
+
+    svd:    r̂ = μ + b_u + b_i + q_i · p_u
+    svdpp:  r̂ = μ + b_u + b_i + q_i · (p_u + |I_u|^−½ Σ_{j ∈ I_u} y_j)
+
+An unknown user or item has no bias and no factors. Descent that stops early acts like a ridge
+penalty of about 1 / (learning rate × epochs), so a user is folded in with one solve under that.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from recommender.predictors.base import Arrays, Fit, Model, Ratings, rows_of
+from recommender.predictors.linear import FACTORS, RidgeScorer, penalties
+from recommender.predictors.settings import Svd
+
+MOST_RATINGS = 20_000_000
+# Surprise keeps 8 bytes for each user and factor.
+MOST_USER_FACTORS = 50_000_000
+# An epoch of SVD++ costs the sum of the squares of the users' numbers of ratings.
+MOST_PAIRS = 200_000_000
+
+
+def fit(ratings: Ratings, settings: Svd) -> Fit:
+    from surprise import SVD
+
+    from recommender.predictors.trainset import Trainset
+
+    trainset = Trainset(ratings, MOST_RATINGS, MOST_USER_FACTORS // settings.factors)
+    fitted = SVD(**_options(settings)).fit(trainset)
+    return Fit(_published(fitted, settings), trainset.estimate(fitted))
+
+
+def fit_plus_plus(ratings: Ratings, settings: Svd) -> Fit:
+    from surprise import SVDpp
+
+    from recommender.predictors.trainset import LISTED_RATINGS, Trainset
+
+    pairs = max(int(np.square(ratings.user_counts).sum()), 1)
+    trainset = Trainset(ratings, min(LISTED_RATINGS, len(ratings) * MOST_PAIRS // pairs))
+    fitted = SVDpp(**_options(settings), cache_ratings=True).fit(trainset)
+    implicit = np.zeros((ratings.n_items, settings.factors), np.float32)
+    implicit[trainset.items] = trainset.stretch * fitted.yj
+    return Fit({**_published(fitted, settings), "implicit": implicit}, trainset.estimate(fitted))
+
+
+def _options(settings: Svd) -> dict[str, float]:
+    return {
+        "n_factors": settings.factors,
+        "n_epochs": settings.epochs,
+        "lr_all": settings.learning_rate,
+        "reg_all": settings.regularisation,
+        "random_state": settings.seed,
+    }
+
+
+def _published(fitted: Any, settings: Svd) -> Arrays:
+    penalty = 1 / (settings.learning_rate * settings.epochs)
+    return {
+        "table": fitted.trainset.table(fitted.trainset.global_mean + fitted.bi, fitted.qi),
+        "penalty": penalties(penalty / 2, penalty, settings.factors),
+    }
+
+
+class ImplicitScorer(RidgeScorer):
+    """SVD++: the rated items give the y term, and the solve explains what that leaves."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.implicit = model.by_item("implicit", 0)
+
+    def taste(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+        implied = rows_of(self.implicit, items).sum(axis=0) / max(len(items), 1) ** 0.5
+        taste = super().taste(items, ratings - rows_of(self.table, items)[:, FACTORS:] @ implied)
+        taste[FACTORS:] += implied
+        return taste
