@@ -1,0 +1,34 @@
+"""Standing events read out of the tables in bulk."""
+
+import numpy as np
+
+from recommender.compiled import kernel
+from recommender.live.tables import RECORD, Tables, place
+
+
+@kernel
+def events_of_users(tables: Tables, users: np.ndarray) -> np.ndarray:
+    """Their timelines, end to end."""
+    size = 0
+    for user in users:
+        size += tables.standing[user]
+    events = np.empty(size, RECORD)
+    size = 0
+    for user in users:
+        line = tables.profiles[user]
+        for index in range(tables.standing[user]):
+            events[size] = line[index]
+            size += 1
+    return events
+
+
+@kernel
+def events_of_item(tables: Tables, item: int) -> tuple[np.ndarray, np.ndarray]:
+    """The users who have an event for the item, and those events."""
+    count, raters = tables.items[item].count, tables.raters[item]
+    users, events = np.empty(count, np.int32), np.empty(count, RECORD)
+    for index in range(count):
+        users[index] = user = raters[index].user
+        line = tables.profiles[user][: tables.standing[user]]
+        events[index] = line[place(line, tables.items, item, raters[index].time)]
+    return users, events

@@ -1,0 +1,39 @@
+"""The table of event types, as columns that fill in a record's rank and weight."""
+
+import numpy as np
+
+from recommender.errors import BadInput
+from recommender.events import COMMANDS, EventType, Scale
+from recommender.live.tables import FORGET_RANK, MERGE_RANK, UNRATE_RANK
+
+
+class Kinds:
+    """A RECORD's `type` is a position in `names`."""
+
+    def __init__(self, types: dict[str, EventType], scale: Scale) -> None:
+        self.scale = scale
+        self.names = [*types, *COMMANDS]
+        kinds = list(types.values())
+        ranks = [kind.rank for kind in kinds]
+        self._ranks = np.array([*ranks, UNRATE_RANK, FORGET_RANK, MERGE_RANK], np.int8)
+        self.takes_off = np.array([kind.takes_off for kind in kinds] + [False] * len(COMMANDS))
+        named = {"rating": np.nan, "lowest": self.weight_of_stars(np.array(scale.low)).item()}
+        weights = [named[k.weight] if isinstance(k.weight, str) else k.weight for k in kinds]
+        self._weights = np.array(weights + [0.0] * len(COMMANDS), np.float32)
+
+    def number(self, name: str) -> int:
+        if name not in self.names:
+            raise BadInput(f"unknown type {name!r}; the types are {', '.join(self.names)}")
+        return self.names.index(name)
+
+    def weight_of_stars(self, ratings: np.ndarray) -> np.ndarray:
+        """Ratings as shares of the top of the scale, counted from its bottom if that is below 0."""
+        zero = min(self.scale.low, 0)
+        return (ratings.astype(np.float64) - zero) / (self.scale.high - zero)
+
+    def complete(self, records: np.ndarray) -> None:
+        """Fill in `rank` and `weight` from `type` and `rating`."""
+        records["rank"] = self._ranks[records["type"]]
+        fixed = self._weights[records["type"]]
+        by_stars = np.nan_to_num(self.weight_of_stars(records["rating"]), nan=1.0)
+        records["weight"] = np.where(np.isnan(fixed), by_stars, fixed)

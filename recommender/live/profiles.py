@@ -1,0 +1,253 @@
+"""Merging records into a profile, with the same result in any order and any number of times.
+
+A profile keeps, for each item, the newest record of each rank and the newest `unrate`, and for
+the user the newest `forget`. Events older than either removal are dropped. Of an item's events
+that are left, the highest rank stands.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from recommender.compiled import kernel
+from recommender.live.similarity import shift_pairs
+from recommender.live.tables import FORGET_RANK, ONE, RATER, RECORD, UNRATE_RANK, Tables
+from recommender.live.trends import count_event
+
+DROPPED, KEPT, STANDS = 0, 1, 2
+
+
+@kernel(inline="always")
+def _newer(a: Any, b: Any) -> bool:
+    if a.time != b.time:
+        return a.time > b.time
+    if a.recorded != b.recorded:
+        return a.recorded > b.recorded
+    if a.partition != b.partition:
+        return a.partition > b.partition
+    return a.offset > b.offset
+
+
+@kernel
+def resolve(records: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """The fate of each of one user's records. Of identical ones, the first is kept."""
+    fate = np.zeros(len(records), np.uint8)
+    # Chains, from slots[item], of the newest record so far in each rank.
+    following = np.empty(len(records), np.int32)
+    forget = -1
+    for index in range(len(records)):
+        record = records[index]
+        if record.rank == FORGET_RANK and (forget < 0 or _newer(record, records[forget])):
+            forget = index
+    for index in range(len(records)):
+        record = records[index]
+        if record.rank < UNRATE_RANK:
+            # A merge outlives a forget: a replay must still lead the guest's events to it.
+            if index == forget or record.rank != FORGET_RANK:
+                fate[index] = KEPT
+            continue
+        if forget >= 0 and not _newer(record, records[forget]):
+            continue
+        before, rival = -1, slots[record.item]
+        while rival >= 0 and records[rival].rank != record.rank:
+            before, rival = rival, following[rival]
+        if rival >= 0:
+            if not _newer(record, records[rival]):
+                continue
+            fate[rival] = DROPPED
+        following[index] = following[rival] if rival >= 0 else -1
+        if before >= 0:
+            following[before] = index
+        else:
+            slots[record.item] = index
+        fate[index] = KEPT
+
+    for index in range(len(records)):
+        if records[index].rank < UNRATE_RANK or slots[records[index].item] < 0:
+            continue
+        head = unrate = slots[records[index].item]
+        slots[records[index].item] = best = -1
+        while unrate >= 0 and records[unrate].rank != UNRATE_RANK:
+            unrate = following[unrate]
+        while head >= 0:
+            if head != unrate:
+                if unrate >= 0 and not _newer(records[head], records[unrate]):
+                    fate[head] = DROPPED
+                elif best < 0 or records[head].rank > records[best].rank:
+                    best = head
+            head = following[head]
+        if best >= 0:
+            fate[best] = STANDS
+    return fate
+
+
+@kernel(inline="always")
+def _earlier(a: Any, b: Any, items: np.ndarray) -> bool:
+    if a.time != b.time:
+        return a.time < b.time
+    return items[a.item].hash < items[b.item].hash
+
+
+@kernel(inline="always")
+def _sort_timeline(order: np.ndarray, records: np.ndarray, items: np.ndarray) -> None:
+    """Shell sort: numba's own sorts take no comparison, and seconds to compile."""
+    gap = 1
+    while gap < len(order) // 4:
+        gap = gap * 9 // 4 + 1
+    while gap > 0:
+        for index in range(gap, len(order)):
+            moving, at = order[index], index
+            while at >= gap and _earlier(records[moving], records[order[at - gap]], items):
+                order[at] = order[at - gap]
+                at -= gap
+            order[at] = moving
+        gap = gap * 4 // 9 if gap > 2 else gap - 1
+
+
+@kernel
+def merge_all(tables: Tables, users: np.ndarray, records: np.ndarray, replace: bool) -> None:
+    """Merge each run of one user's records. With `replace`, the run is all that the user has."""
+    start = 0
+    for end in range(1, len(users) + 1):
+        if end == len(users) or users[end] != users[start]:
+            _merge(tables, users[start], records[start:end], replace)
+            start = end
+
+
+@kernel
+def _merge(tables: Tables, user: int, incoming: np.ndarray, replace: bool) -> None:
+    old, stood = tables.profiles[user], tables.standing[user]
+    slots, items = tables.slots, tables.items
+
+    # Only the old records that the new ones can affect are resolved again.
+    everything = replace
+    for record in incoming:
+        if record.rank == FORGET_RANK:
+            everything = True
+        elif record.rank >= UNRATE_RANK:
+            slots[record.item] = 0
+    affected = np.empty(len(old) + 1, np.int32)
+    count = 0
+    for index in range(len(old)):
+        if everything or old[index].rank < UNRATE_RANK or slots[old[index].item] == 0:
+            affected[count] = index
+            count += 1
+    affected[count] = len(old)
+    reused = 0 if replace else count
+    contest = np.empty(reused + len(incoming), RECORD)
+    for index in range(reused):
+        contest[index] = old[affected[index]]
+    for index in range(len(incoming)):
+        contest[reused + index] = incoming[index]
+        if incoming[index].rank >= UNRATE_RANK:
+            slots[incoming[index].item] = -1
+    fate = resolve(contest, slots)
+
+    winners = np.empty(len(contest), np.int32)
+    standing = kept = 0
+    for index in range(len(contest)):
+        if fate[index] == STANDS:
+            winners[standing] = index
+            standing += 1
+        kept += fate[index] != DROPPED
+    winners = winners[:standing]
+    _sort_timeline(winners, contest, items)
+
+    # The new timeline interleaves the winners with the unaffected events. The twins say where
+    # each event of one timeline is in the other.
+    new = np.empty(len(old) - count + kept, RECORD)
+    old_twin, new_twin = np.empty(stood, np.int32), np.empty(len(new), np.int32)
+    size = next_winner = next_affected = 0
+    for index in range(stood + 1):
+        if index < stood and index == affected[next_affected]:
+            old_twin[index] = -1
+            next_affected += 1
+            continue
+        while next_winner < standing and (
+            index == stood or _earlier(contest[winners[next_winner]], old[index], items)
+        ):
+            source = winners[next_winner]
+            new[size], new_twin[size] = contest[source], -1
+            if source < reused and affected[source] < stood:
+                new_twin[size], old_twin[affected[source]] = affected[source], size
+            size += 1
+            next_winner += 1
+        if index < stood:
+            new[size], new_twin[size], old_twin[index] = old[index], index, size
+            size += 1
+    stands = size
+    for index in range(stood, len(old)):
+        if index == affected[next_affected]:
+            next_affected += 1
+        else:
+            new[size] = old[index]
+            size += 1
+    for index in range(len(contest)):
+        if fate[index] == KEPT:
+            new[size] = contest[index]
+            size += 1
+
+    tables.profiles[user], tables.standing[user] = new, stands
+    totals = tables.totals[0]
+    totals.users += np.int64(stands > 0) - np.int64(stood > 0)
+    totals.longest = max(totals.longest, stands)
+    _account(tables, user, old[:stood], old_twin, np.int64(-1))
+    _account(tables, user, new[:stands], new_twin, np.int64(1))
+    if totals.rows:
+        # Adding first keeps a re-rated pair from falling out of a cut row on its way through zero.
+        shift_pairs(tables, new[:stands], new_twin, np.int64(1))
+        shift_pairs(tables, old[:stood], old_twin, np.int64(-1))
+
+
+@kernel
+def _account(tables: Tables, user: int, line: np.ndarray, twin: np.ndarray, sign: int) -> None:
+    """Count, or stop counting, the events of a timeline that have no twin."""
+    totals = tables.totals[0]
+    for index in range(len(line)):
+        if twin[index] >= 0:
+            continue
+        event = line[index]
+        item = tables.items[event.item]
+        if sign > 0:
+            _add_rater(tables, event.item, user, event.time)
+        else:
+            _remove_rater(tables, event.item, user)
+        item.changed = True
+        item.squares += sign * np.int64(np.float64(event.weight) ** 2 * ONE + 0.5)
+        totals.events += sign
+        if event.rating == event.rating:
+            stars = sign * np.int64(np.float64(event.rating) * ONE)
+            item.star_count += sign
+            item.star_sum += stars
+            totals.star_count += sign
+            totals.star_sum += stars
+        count_event(tables, event.item, event.time, sign)
+
+
+@kernel(inline="always")
+def _add_rater(tables: Tables, item: int, user: int, time: int) -> None:
+    state, raters = tables.items[item], tables.raters[item]
+    if state.count == len(raters):
+        roomier = np.empty(state.count * 3 // 2 + 2, RATER)
+        for index in range(state.count):
+            roomier[index] = raters[index]
+        tables.raters[item] = raters = roomier
+    raters[state.count].user = user
+    raters[state.count].time = time
+    state.first_time = min(state.first_time, time) if state.count else time
+    state.count += 1
+
+
+@kernel(inline="always")
+def _remove_rater(tables: Tables, item: int, user: int) -> None:
+    state, raters = tables.items[item], tables.raters[item]
+    state.count -= 1
+    at = state.count
+    while raters[at].user != user:
+        at -= 1
+    was_first = raters[at].time == state.first_time
+    raters[at] = raters[state.count]
+    if was_first:
+        state.first_time = raters[0].time if state.count else 0
+        for index in range(state.count):
+            state.first_time = min(state.first_time, raters[index].time)

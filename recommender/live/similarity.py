@@ -1,0 +1,157 @@
+"""Time-decayed item similarity.
+
+    sim(x, y) = Σ_u w(u,x)·w(u,y)/α / (‖x‖·‖y‖) · n/(n + shrinkage)
+    α = ln(e + |T(u,x) − T(u,y)| / time_unit)
+
+The sum is over the n users who have x and y at most `window` places apart in their timeline.
+
+Rows of sums are a cache. One is computed from the raters of its item when first read, and then
+follows every event. Each entry in it is always exact. A row cut to its `row_size` strongest
+cannot notice an outsider growing stronger, so it is dropped once about a tenth of it has changed;
+by then recomputing is also cheaper than following.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from recommender.compiled import kernel
+from recommender.live.tables import CUT_ROW, NEIGHBOUR, NO_ROW, ONE, WHOLE_ROW, Tables, place
+from recommender.selection import top
+
+
+@kernel(inline="always")
+def similarity(neighbour: Any, squares_x: int, squares_y: int, shrinkage: float) -> float:
+    """sim(x, y) from a NEIGHBOUR entry and the `squares` of the two items."""
+    if squares_x == 0 or squares_y == 0:
+        return 0.0
+    cosine = neighbour.sum / math.sqrt(float(squares_x) * float(squares_y))
+    return cosine * neighbour.count / (neighbour.count + shrinkage)
+
+
+@kernel(inline="always")
+def _product(x: Any, y: Any, time_unit_ms: float) -> int:
+    alpha = math.log(math.e + abs(x.time - y.time) / time_unit_ms)
+    return np.int64(np.float64(x.weight) * np.float64(y.weight) / alpha * ONE + 0.5)
+
+
+@kernel
+def row(tables: Tables, item: int) -> np.ndarray:
+    """The item's NEIGHBOUR entries, strongest first as of when they were computed."""
+    state = tables.items[item]
+    if state.row == NO_ROW:
+        found = exact_row(tables, item, tables.totals[0].row_size + 1)
+        state.row = CUT_ROW if len(found) > tables.totals[0].row_size else WHOLE_ROW
+        state.drift = 0
+        tables.rows[item] = found[: tables.totals[0].row_size]
+        tables.totals[0].rows += 1
+    return tables.rows[item]
+
+
+@kernel
+def exact_row(tables: Tables, item: int, size: int) -> np.ndarray:
+    """The item's `size` strongest NEIGHBOUR entries, straight from its raters' timelines."""
+    totals, items, sums, standing = tables.totals[0], tables.items, tables.sums, tables.standing
+    window, time_unit_ms = totals.window, totals.time_unit_ms
+    raters = tables.raters[item]
+    met = np.empty(min(2 * window * items[item].count, totals.items), np.int32)
+    found = 0
+    for index in range(items[item].count):
+        rater = raters[index]
+        line = tables.profiles[rater.user][: standing[rater.user]]
+        here = place(line, items, item, rater.time)
+        for there in range(max(0, here - window), min(len(line), here + window + 1)):
+            if there == here:
+                continue
+            other = line[there]
+            product = _product(line[here], other, time_unit_ms)
+            entry = sums[other.item]
+            if entry.count == 0:
+                met[found] = other.item
+                found += 1
+            entry.count += 1
+            entry.sum += product
+            entry.after += product * (other.time > rater.time)
+
+    strength = np.empty(found)
+    for index in range(found):
+        other_item = items[met[index]]
+        value = similarity(
+            sums[met[index]], items[item].squares, other_item.squares, totals.shrinkage
+        )
+        # Ties go by hash, so that the cut does not depend on the order of arrival.
+        strength[index] = (value + 1e-30) * (1 + other_item.hash * 1e-28)
+    strongest = top(strength, size)
+    neighbours = np.empty(len(strongest), NEIGHBOUR)
+    for index in range(len(strongest)):
+        neighbours[index] = sums[met[strongest[index]]]
+        neighbours[index].item = met[strongest[index]]
+    for index in range(found):
+        entry = sums[met[index]]
+        entry.count = entry.sum = entry.after = 0
+    return neighbours
+
+
+@kernel
+def shift_pairs(tables: Tables, line: np.ndarray, twin: np.ndarray, sign: int) -> None:
+    """Add (sign 1) or take away (-1) the pairs that one timeline has and another lacks.
+
+    `twin[p]` is the place of event p in the other timeline, or -1 if it is not there.
+    """
+    totals, items = tables.totals[0], tables.items
+    window = totals.window
+    run_end = 0
+    for first in range(len(line)):
+        # Inside a run of events that are consecutive in both timelines, no pair differs.
+        if run_end <= first:
+            run_end = first + 1
+            while (
+                run_end < len(line) and twin[first] >= 0 and twin[run_end] == twin[run_end - 1] + 1
+            ):
+                run_end += 1
+        for second in range(run_end, min(len(line), first + window + 1)):
+            if twin[first] >= 0 and 0 <= twin[second] <= twin[first] + window:
+                continue
+            x, y = line[first], line[second]
+            if items[x.item].row == NO_ROW and items[y.item].row == NO_ROW:
+                continue
+            product = sign * _product(x, y, totals.time_unit_ms)
+            _change(tables, x.item, y.item, sign, product, product * (y.time > x.time))
+            _change(tables, y.item, x.item, sign, product, np.int64(0))
+
+
+@kernel
+def _change(tables: Tables, item: int, other: int, users: int, product: int, after: int) -> None:
+    totals, state = tables.totals[0], tables.items[item]
+    if state.row == NO_ROW:
+        return
+    state.drift += 1
+    neighbours = tables.rows[item]
+    at = 0
+    while at < len(neighbours) and neighbours[at].item != other:
+        at += 1
+    missing = at == len(neighbours)
+    outgrown = missing and state.row == WHOLE_ROW and at == totals.row_size
+    # A rater brings up to 2·window pairs, so this is a tenth of the raters, plus two.
+    if outgrown or state.drift > totals.window * (state.count // 5 + 4):
+        state.row = NO_ROW
+        tables.rows[item] = np.empty(0, NEIGHBOUR)
+        totals.rows -= 1
+        return
+    if missing:
+        if state.row == CUT_ROW:
+            return
+        longer = np.zeros(at + 1, NEIGHBOUR)
+        for index in range(at):
+            longer[index] = neighbours[index]
+        longer[at].item = other
+        tables.rows[item] = neighbours = longer
+    entry = neighbours[at]
+    entry.count += users
+    entry.sum += product
+    entry.after += after
+    if entry.count == 0:
+        for index in range(at, len(neighbours) - 1):
+            neighbours[index] = neighbours[index + 1]
+        tables.rows[item] = neighbours[:-1]

@@ -1,0 +1,198 @@
+"""One process's copy of all profiles and the catalogue, with what follows from them."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from recommender.events import RATE, Scale
+from recommender.items import Item
+from recommender.live import columns, profiles, similarity, tables, trends
+from recommender.live.kinds import Kinds
+from recommender.table import EventTable
+from recommender.tuning import Tuning
+
+Stars = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def id_hash(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
+
+
+class Numbering:
+    """Ids, numbered from 0 in the order in which this process met them."""
+
+    def __init__(self) -> None:
+        self.ids: list[str] = []
+        self.numbers: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def find(self, ids: Iterable[str]) -> np.ndarray:
+        """Their numbers, with -1 for an unknown id."""
+        number = self.numbers.get
+        return np.array([number(name, -1) for name in ids], np.int32)
+
+    def add(self, ids: Sequence[str]) -> np.ndarray:
+        found = self.find(ids)
+        for position in np.flatnonzero(found < 0).tolist():
+            name = ids[position]
+            found[position] = number = self.numbers.setdefault(name, len(self.ids))
+            if number == len(self.ids):
+                self.ids.append(name)
+        return found
+
+
+class State:
+    """Not thread-safe, and reading a similarity row may fill a cache."""
+
+    def __init__(self, tuning: Tuning, scale: Scale) -> None:
+        self.tuning = tuning
+        self.scale = scale
+        self.kinds = Kinds(tuning.event_types, scale)
+        self.users = Numbering()
+        self.items = Numbering()
+        self.catalogue: list[Item | None] = []
+        self.edits = 0
+        self.merges = 0
+
+        totals = np.zeros(1, tables.TOTALS)
+        self.totals = totals[0]
+        self.totals["window"], self.totals["row_size"] = tuning.window, tuning.row_size
+        self.totals["time_unit_ms"] = tuning.time_unit * 1000
+        self.totals["shrinkage"] = tuning.shrinkage
+        self._standing = np.zeros(0, np.int32)
+        self._items = np.zeros(0, tables.ITEM)
+        self._trends = np.zeros((0, len(tables.TREND_DAYS)), np.int64)
+        self._slots = np.zeros(0, np.int32)
+        self._sums = np.zeros(0, tables.NEIGHBOUR)
+        hours = np.zeros(trends.HOURS, np.int32)
+        self.tables = tables.new_tables(
+            *self._growing, hours, trends.decay_table(), self.kinds.takes_off, totals
+        )
+
+    @property
+    def _growing(self) -> tuple[np.ndarray, ...]:
+        return self._standing, self._items, self._trends, self._slots, self._sums
+
+    def add_users(self, ids: Sequence[str]) -> np.ndarray:
+        numbers = self.users.add(ids)
+        if len(self.users) > len(self._standing):
+            self._standing = _enlarged(self._standing, len(self.users))
+            tables.regrow(self.tables, *self._growing)
+        return numbers
+
+    def add_items(self, ids: Sequence[str]) -> np.ndarray:
+        known = len(self.items)
+        numbers = self.items.add(ids)
+        count = len(self.items)
+        if count > len(self._items):
+            self._items, self._trends, self._sums = (
+                _enlarged(array, count) for array in (self._items, self._trends, self._sums)
+            )
+            self._slots = np.full(len(self._items), -1, np.int32)
+            tables.regrow(self.tables, *self._growing)
+        if count > known:
+            self._items["hash"][known:count] = [id_hash(name) for name in self.items.ids[known:]]
+            self.catalogue += [None] * (count - known)
+            self.totals["items"] = count
+        return numbers
+
+    def put_items(self, entries: Sequence[Item]) -> np.ndarray:
+        """Replace these catalogue entries, and return their numbers."""
+        numbers = self.add_items([entry.item for entry in entries])
+        self.edits += 1
+        for number, entry in zip(numbers.tolist(), entries, strict=True):
+            self.catalogue[number] = None if entry.deleted else entry
+        self._items["edited"][numbers] = self.edits
+        self._items["catalogued"][numbers] = [not entry.deleted for entry in entries]
+        self._items["withheld"][numbers] = [entry.withheld for entry in entries]
+        return numbers
+
+    def merge(self, users: np.ndarray, records: np.ndarray, replace: bool = False) -> None:
+        """The one update step: merge each RECORD into the profile of the user beside it.
+
+        Quickest when each user's records are together, which `replace` requires.
+        """
+        profiles.merge_all(self.tables, users, records, replace)
+        self.merges += 1
+
+    def records_of(self, events: EventTable) -> tuple[np.ndarray, np.ndarray]:
+        """The users and records that `merge` takes, row for row. At one time, a later row wins."""
+        records = np.zeros(len(events), tables.RECORD)
+        records["time"] = np.maximum(events.time, 0)
+        records["offset"] = np.arange(len(events))
+        records["item"] = self.add_items(events.item_ids)[events.item]
+        records["rating"] = events.rating
+        kinds = np.array([self.kinds.number(name) for name in events.type_names], np.uint8)
+        records["type"] = kinds[events.type]
+        self.kinds.complete(records)
+        return self.add_users(events.user_ids)[events.user], records
+
+    def visitor_timeline(self, items: np.ndarray, ratings: np.ndarray, time: int) -> np.ndarray:
+        """A timeline for ratings that are not stored."""
+        records = np.zeros(len(items), tables.RECORD)
+        records["item"], records["rating"], records["time"] = items, ratings, time
+        records["type"] = self.kinds.number(RATE)
+        self.kinds.complete(records)
+        return records
+
+    def take_changed_items(self) -> np.ndarray:
+        """The items that gained or lost an event since the last call."""
+        changed = np.flatnonzero(self.item_stats["changed"])
+        self._items["changed"][changed] = False
+        return changed
+
+    @property
+    def item_stats(self) -> np.ndarray:
+        """An ITEM for each item. Like the next two, a view to use at once and not to keep."""
+        return self._items[: len(self.items)]
+
+    @property
+    def standing(self) -> np.ndarray:
+        """How many events stand for each user."""
+        return self._standing[: len(self.users)]
+
+    def trends(self) -> np.ndarray:
+        """[item, TREND_DAYS], brought up to date."""
+        trends.refresh_trends(self.tables)
+        return self._trends[: len(self.items)]
+
+    def timeline(self, user: int) -> np.ndarray:
+        return tables.timeline(self.tables, user)
+
+    def row(self, item: int) -> np.ndarray:
+        return similarity.row(self.tables, item)
+
+    def events(self, users: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The standing events of these users, or of all, as `merge` takes them."""
+        if users is None:
+            users = np.arange(len(self.users), dtype=np.int32)
+        return np.repeat(users, self._standing[users]), columns.events_of_users(self.tables, users)
+
+    def stars(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The user, item, rating and time of every standing event with stars."""
+        users, events = self.events()
+        starred = ~np.isnan(events["rating"])
+        return users[starred], *_stars(events["item"], events)
+
+    def stars_of_user(self, user: int) -> Stars:
+        """Items, ratings and times, oldest first."""
+        line = self.timeline(user)
+        return _stars(line["item"], line)
+
+    def stars_of_item(self, item: int) -> Stars:
+        """Users, ratings and times."""
+        return _stars(*columns.events_of_item(self.tables, item))
+
+
+def _stars(numbers: np.ndarray, events: np.ndarray) -> Stars:
+    starred = ~np.isnan(events["rating"])
+    return numbers[starred], events["rating"][starred], events["time"][starred]
+
+
+def _enlarged(array: np.ndarray, needed: int) -> np.ndarray:
+    larger = np.zeros((needed * 5 // 4 + 16, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

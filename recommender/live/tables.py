@@ -1,0 +1,184 @@
+"""The arrays that hold the live state, and the one handle that passes them to kernels."""
+
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import types
+from numba.experimental import structref
+from numba.typed import List
+
+from recommender.compiled import kernel
+
+# Sums are integers in units of 1/ONE, so that order does not matter and removal leaves zero.
+ONE = 2**24
+HOUR_MS = 3_600_000
+TREND_DAYS = (1, 3, 14, 90, 1000)
+TRENDING = TREND_DAYS.index(3)
+
+# Records that remove or redirect others have a rank below every event's.
+UNRATE_RANK, FORGET_RANK, MERGE_RANK = -1, -2, -3
+
+# (time, recorded, partition, offset) orders records. `rating` is NaN without stars.
+RECORD = np.dtype(
+    [
+        ("time", "i8"),
+        ("recorded", "i8"),
+        ("offset", "i8"),
+        ("item", "i4"),
+        ("rating", "f4"),
+        ("weight", "f4"),
+        ("partition", "u2"),
+        ("type", "u1"),
+        ("rank", "i1"),
+    ],
+    align=True,
+)
+RATER = np.dtype([("time", "i8"), ("user", "i4")])
+# `sum` is Σ w(u,x)·w(u,y)/α over `count` users, and `after` the part of it in which `item`
+# came strictly later than the row's own item.
+NEIGHBOUR = np.dtype([("sum", "i8"), ("after", "i8"), ("item", "i4"), ("count", "i4")], align=True)
+
+NO_ROW, WHOLE_ROW, CUT_ROW = 0, 1, 2
+ITEM = np.dtype(
+    [
+        ("hash", "i8"),  # of the id: orders a user's events that share a time
+        ("squares", "i8"),  # Σ weight²
+        ("star_sum", "i8"),
+        ("first_time", "i8"),  # of its oldest standing event
+        ("edited", "i8"),  # State.edits when its catalogue entry last changed
+        ("count", "i4"),  # users with a standing event
+        ("star_count", "i4"),
+        ("drift", "i4"),  # pair changes since its row was computed
+        ("row", "u1"),
+        ("catalogued", "?"),
+        ("withheld", "?"),
+        ("changed", "?"),  # an event came or went since State.take_changed_items
+    ],
+    align=True,
+)
+TOTALS = np.dtype(
+    [
+        ("window", "i8"),
+        ("row_size", "i8"),
+        ("time_unit_ms", "f8"),
+        ("shrinkage", "f8"),
+        ("items", "i8"),
+        ("users", "i8"),  # with a standing event
+        ("events", "i8"),
+        ("star_count", "i8"),
+        ("star_sum", "i8"),
+        ("longest", "i8"),  # the most standing events that one user has had
+        ("rows", "i8"),  # cached
+        ("now", "i8"),  # the hour that trends are measured from
+        ("newer", "i8"),  # events in later hours than `now`
+        ("trend_now", "i8"),  # the hour that `trends` was summed for
+    ],
+    align=True,
+)
+
+
+@structref.register
+class _TablesType(types.StructRef):
+    pass
+
+
+class Tables(structref.StructRefProxy):
+    """One pointer to all of the state. Only kernels can read its fields.
+
+    profiles[u]  RECORD: the timeline of `standing[u]` events, then the records that do not stand
+    raters[i]    RATER: the first `items[i].count` are the users with a standing event, unordered
+    rows[i]      NEIGHBOUR: read it through `similarity.row`
+    items        ITEM, with spare room past `totals[0].items`, as in the next three
+    trends       [item, TREND_DAYS] decayed counts, in units of 1/ONE
+    slots, sums  scratch for each item; a kernel leaves them at -1 and zero
+    hours        standing events in each hour since 1970
+    decay        [age in hours, TREND_DAYS] an event's weight in `trends`
+    takes_off    for each RECORD type
+    """
+
+    profiles: Any
+    standing: np.ndarray
+    raters: Any
+    rows: Any
+    items: np.ndarray
+    trends: np.ndarray
+    slots: np.ndarray
+    sums: np.ndarray
+    hours: np.ndarray
+    decay: np.ndarray
+    takes_off: np.ndarray
+    totals: np.ndarray
+
+
+structref.define_proxy(Tables, _TablesType, list(Tables.__annotations__))
+
+_PROFILE, _RATERS, _ROW = (numba.from_dtype(kind)[::1] for kind in (RECORD, RATER, NEIGHBOUR))
+
+
+@kernel
+def new_tables(*arrays: np.ndarray) -> Tables:
+    standing, items, trends, slots, sums, hours, decay, takes_off, totals = arrays
+    profiles, raters, rows = (
+        List.empty_list(_PROFILE),
+        List.empty_list(_RATERS),
+        List.empty_list(_ROW),
+    )
+    return Tables(
+        profiles,
+        standing,
+        raters,
+        rows,
+        items,
+        trends,
+        slots,
+        sums,
+        hours,
+        decay,
+        takes_off,
+        totals,
+    )
+
+
+@kernel
+def regrow(tables: Tables, *arrays: np.ndarray) -> None:
+    """Point at arrays that have been enlarged, and give each new user and item empty lists."""
+    tables.standing, tables.items, tables.trends, tables.slots, tables.sums = arrays
+    no_records, no_raters, no_row = np.empty(0, RECORD), np.empty(0, RATER), np.empty(0, NEIGHBOUR)
+    for _ in range(len(tables.profiles), len(tables.standing)):
+        tables.profiles.append(no_records)
+    for _ in range(len(tables.raters), len(tables.items)):
+        tables.raters.append(no_raters)
+        tables.rows.append(no_row)
+
+
+@kernel
+def profile(tables: Tables, user: int) -> np.ndarray:
+    """Every record kept for the user."""
+    return tables.profiles[user]
+
+
+@kernel
+def timeline(tables: Tables, user: int) -> np.ndarray:
+    """The user's standing events, oldest first."""
+    return tables.profiles[user][: tables.standing[user]]
+
+
+@kernel(inline="always")
+def listable(item: Any) -> bool:
+    """Whether this ITEM may appear in a list."""
+    return (item.count > 0 or item.catalogued) and not item.withheld
+
+
+@kernel(_nrt=False)
+def place(line: np.ndarray, items: np.ndarray, item: int, time: int) -> int:
+    """Where the event for this item and time is, or belongs, in a timeline."""
+    low, high = 0, len(line)
+    while low < high:
+        middle = (low + high) // 2
+        other = line[middle]
+        if other.time < time or (other.time == time and items[other.item].hash < items[item].hash):
+            low = middle + 1
+        else:
+            high = middle
+    return low

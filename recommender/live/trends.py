@@ -1,0 +1,60 @@
+"""Decayed counts: trend(i, τ) = Σ exp(−max(0, now − hour of the event) / τ).
+
+"Now" is the hour of the 100th newest event, so that today's first rating does not age a whole
+import to nothing. The sums are integers and a pure function of the standing events.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from recommender.compiled import kernel
+from recommender.live.tables import HOUR_MS, ONE, TREND_DAYS, Tables
+
+NEWEST_EVENTS = 100
+HOURS = 2**21  # to the year 2209
+_OLDEST_AGE = 2**18  # 30 years
+
+
+@cache
+def decay_table() -> np.ndarray:
+    days = np.arange(_OLDEST_AGE)[:, None] / 24
+    return np.rint(ONE * np.exp(-days / np.array(TREND_DAYS))).astype(np.int32)
+
+
+@kernel(inline="always")
+def _weigh(trends: np.ndarray, decay: np.ndarray, item: int, age: int, sign: int) -> None:
+    age = min(max(age, 0), _OLDEST_AGE - 1)
+    for span in range(len(TREND_DAYS)):
+        trends[item, span] += sign * np.int64(decay[age, span])
+
+
+@kernel(inline="always")
+def count_event(tables: Tables, item: int, time: int, sign: int) -> None:
+    totals = tables.totals[0]
+    hour = min(time // HOUR_MS, HOURS - 1)
+    tables.hours[hour] += sign
+    if hour > totals.now:
+        totals.newer += sign
+    _weigh(tables.trends, tables.decay, item, totals.trend_now - hour, sign)
+
+
+@kernel
+def refresh_trends(tables: Tables) -> None:
+    """Move "now" to where the events put it, and sum the trends again if it moved."""
+    totals, hours, trends, decay = tables.totals[0], tables.hours, tables.trends, tables.decay
+    while totals.newer >= NEWEST_EVENTS:
+        totals.now += 1
+        totals.newer -= hours[totals.now]
+    while totals.now > 0 and totals.newer + hours[totals.now] < NEWEST_EVENTS:
+        totals.newer += hours[totals.now]
+        totals.now -= 1
+    if totals.trend_now == totals.now:
+        return
+    totals.trend_now = totals.now
+    for item in range(totals.items):
+        for span in range(len(TREND_DAYS)):
+            trends[item, span] = 0
+        raters = tables.raters[item]
+        for index in range(tables.items[item].count):
+            _weigh(trends, decay, item, totals.now - raters[index].time // HOUR_MS, 1)

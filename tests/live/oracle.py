@@ -1,0 +1,61 @@
+"""Profiles, similarity and trends computed the plain way, from all events at once."""
+
+import numpy as np
+
+from recommender.events import DEFAULT_TYPES
+from recommender.live.state import id_hash
+from recommender.live.tables import ONE, TREND_DAYS
+
+
+def standing(events):
+    """{(user, item): event} from (order, user, item, type, rating); order starts with the time."""
+    result = {}
+    for event in sorted(events, key=lambda event: event[0]):
+        _, user, item, kind, _ = event
+        if kind == "forget":
+            result = {key: value for key, value in result.items() if key[0] != user}
+        elif kind == "unrate":
+            result.pop((user, item), None)
+        else:
+            rival = result.get((user, item))
+            if rival is None or DEFAULT_TYPES[kind].rank >= DEFAULT_TYPES[rival[3]].rank:
+                result[user, item] = event
+    return result
+
+
+def timelines(events):
+    """{user: [(time, item, weight)]} on the scale 0.5 to 5."""
+    lines = {}
+    for (user, item), (order, _, _, kind, rating) in standing(events).items():
+        weight = DEFAULT_TYPES[kind].weight
+        weight = {"rating": (rating or 0) / 5, "lowest": 0.1}.get(weight, weight)
+        lines.setdefault(user, []).append((order[0], item, float(np.float32(weight))))
+    return {user: sorted(line, key=lambda e: (e[0], id_hash(e[1]))) for user, line in lines.items()}
+
+
+def pair_sums(lines, items, window, unit_ms=60_000):
+    """Dense matrices over `items`: the sums, the part that came later, and the users."""
+    sums, after, users = np.zeros((3, len(items), len(items)), np.int64)
+    for line in lines.values():
+        time = np.array([event[0] for event in line])
+        index = np.array([items.index(event[1]) for event in line])
+        weight = np.array([event[2] for event in line])
+        apart = np.abs(np.subtract.outer(np.arange(len(line)), np.arange(len(line))))
+        near = (apart > 0) & (apart <= window)
+        alpha = np.log(np.e + np.abs(np.subtract.outer(time, time)) / unit_ms)
+        product = np.floor(np.outer(weight, weight) / alpha * ONE + 0.5).astype(np.int64) * near
+        cells = np.ix_(index, index)
+        sums[cells] += product
+        after[cells] += product * np.less.outer(time, time)
+        users[cells] += near
+    return sums, after, users
+
+
+def trends(lines, items):
+    events = [(time // 3_600_000, item) for line in lines.values() for time, item, _ in line]
+    hours = sorted((hour for hour, _ in events), reverse=True)
+    now = hours[99] if len(hours) >= 100 else 0
+    result = np.zeros((len(items), len(TREND_DAYS)))
+    for hour, item in events:
+        result[items.index(item)] += np.exp(-max(0, now - hour) / 24 / np.array(TREND_DAYS))
+    return result
