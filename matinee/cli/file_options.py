@@ -1,0 +1,100 @@
+"""The options of every command that reads files. Nothing heavy is imported until one runs."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
+
+import typer
+
+if TYPE_CHECKING:
+    from matinee.files import FileOptions
+
+
+def _option(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(
+        f"--{name}",
+        envvar=f"MATINEE_{name.upper()}",
+        metavar=metavar,
+        help=text,
+        rich_help_panel="Reading files",
+    )
+
+
+Encoding = Annotated[
+    str | None,
+    _option("encoding", "NAME", "Of text files that are not UTF-8: cp1252, latin-1, utf-16, ..."),
+]
+RatingScale = Annotated[
+    str | None, _option("scale", "LOW:HIGH", "The file's lowest and highest rating, as in 0:10.")
+]
+Columns = Annotated[
+    str | None,
+    _option(
+        "columns",
+        "ROLE=NAME,...",
+        "Columns with unusual names, as in user=Buyer,item=Code. The roles: user, item, rating, "
+        "timestamp and type; in item files id, title and year.",
+    ),
+]
+Header = Annotated[
+    str | None, _option("header", "NAME,...", "The columns of a file that has no header row.")
+]
+TypeName = Annotated[
+    str | None, _option("type", "TYPE", "Of events with no type and no rating, as in purchase.")
+]
+Dates = Annotated[
+    Literal["day-first", "month-first", "spreadsheet", "unix"] | None,
+    _option("dates", None, "How to read 01/02/2024, or a number such as 45293."),
+]
+Decimal = Annotated[
+    Literal["point", "comma"] | None, _option("decimal", None, "The decimal mark, for 1,234.")
+]
+SheetName = Annotated[str | None, _option("sheet", "NAME", "The worksheet of an xlsx file.")]
+
+
+def file_options(
+    encoding: Encoding = None,
+    scale: RatingScale = None,
+    columns: Columns = None,
+    header: Header = None,
+    event_type: TypeName = None,
+    dates: Dates = None,
+    decimal: Decimal = None,
+    sheet: SheetName = None,
+) -> "FileOptions":
+    from matinee.files import FileOptions
+    from matinee.files.columns import parse_roles
+    from recommender.events import Scale
+
+    return FileOptions(
+        encoding=encoding,
+        scale=Scale.parse(scale) if scale else None,
+        columns=parse_roles(columns) if columns else {},
+        header=tuple(header.split(",")) if header else (),
+        type=event_type,
+        dates=dates,
+        decimal=decimal,
+        sheet=sheet,
+    )
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command all of these options, in place of its parameter `options: FileOptions`."""
+    shared = inspect.signature(file_options).parameters
+    hints = get_type_hints(command, localns={"FileOptions": object}, include_extras=True)
+    own = [
+        parameter.replace(annotation=hints[name])
+        for name, parameter in inspect.signature(command).parameters.items()
+        if name != "options"
+    ]
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        options = file_options(**{name: arguments.pop(name) for name in shared})
+        command(**arguments, options=options)
+
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

@@ -1,0 +1,133 @@
+"""The rows of one catalogue file, as titles, years and attributes."""
+
+import re
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import Any
+
+import polars as pl
+
+from matinee.files.attributes import attribute_name, read_attribute, truths
+from matinee.files.columns import Kind, event_roles, item_roles
+from matinee.files.days import SERIAL_EPOCH, full_year
+from matinee.files.ids import unguarded
+from matinee.files.links import TMDB, Source
+from matinee.files.numbers import without_blanks
+from matinee.files.options import FileOptions
+from matinee.files.sheet import Sheet, distinct
+from recommender.errors import BadInput
+
+# The order of u.item's flags, after the one for "unknown".
+_GENRE_FLAGS = (
+    "Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror "
+    "Musical Mystery Romance Sci-Fi Thriller War Western"
+).split()
+_U_ITEM = ["movieId", "title", "release date", "", "", "", *_GENRE_FLAGS]
+_RELEASE_DATES = {"releasedate", "released", "firstairdate", "publicationdate", "datepublished"}
+_SWITCHES = ("hidden", "deleted")
+# TMDb writes 0 where it does not know.
+_UNKNOWN_AT_ZERO = ("budget", "revenue", "runtime", "vote_average")
+_YEAR_IN_TITLE = r"\(((?:1[5-9]|20)[0-9]{2})(?:[-–] ?[0-9]{0,4})?\)+$"
+
+Columns = dict[str, list[Any]]
+
+
+def _layout(row: Sequence[str], separator: str) -> list[str] | None:
+    """MovieLens's movies.dat, tags.dat and u.item."""
+    if separator == "::" and len(row) == 4 and row[1].isdigit():
+        return ["userId", "movieId", "tag", "timestamp"]
+    if separator == "::" and len(row) in (2, 3):
+        return ["movieId", "title", "genres"]
+    if separator == "|" and len(row) == len(_U_ITEM) and set(row[5:]) <= {"0", "1"}:
+        return _U_ITEM
+    return None
+
+
+ITEMS = Kind(item_roles, ("id",), _layout)
+
+
+def read_columns(source: Source, options: FileOptions) -> tuple[Columns, Columns]:
+    """The fields of the records, and their attributes: a value or None for every row."""
+    sheet, keys = source.sheet, source.keys
+    rest = {at: name for at, name in enumerate(keys) if at not in source.roles.values()}
+    released = [at for at, name in rest.items() if name in _RELEASE_DATES]
+    titles = sheet.cells(source.roles.get("title")).replace("\\N", None)
+    titles = titles if sheet.exact else unguarded(titles, titles)
+    years = _years(sheet, source.roles.get("year"), strict=True)
+    years = years.fill_null(titles.str.extract(_YEAR_IN_TITLE).cast(pl.Int64))
+    for column in released:
+        years = years.fill_null(_years(sheet, column, strict=False))
+    fields = {"title": titles.to_list(), "year": years.to_list()}
+    attributes: Columns = {}
+    by_user = _is_by_user(source)
+    if sheet.names == _U_ITEM:
+        flags = zip(*(sheet.cells(at) for at in range(6, len(_U_ITEM))), strict=True)
+        attributes["genres"] = [
+            [genre for genre, flag in zip(_GENRE_FLAGS, row, strict=True) if flag == "1"] or None
+            for row in flags
+        ]
+        rest = {}
+    for column, heading in rest.items():
+        name = attribute_name(sheet.names[column])
+        if heading in _SWITCHES:
+            cells = sheet.cells(column)
+            sheet.flag(
+                truths(cells).is_null() & cells.is_not_null(),
+                f"`{heading}` is {{}}, not true or false",
+                cells,
+            )
+            fields[heading] = truths(cells).to_list()
+        elif heading == "attributes" and sheet.cells(column).str.starts_with("{").all():
+            fields[heading] = sheet.cells(column).to_list()
+        elif name and column not in released and (name == "tags" or not by_user):
+            for part, values in read_attribute(sheet, column, name, options, split=not by_user):
+                attributes[part] = _either(attributes.get(part), values)
+    if source.numbering == TMDB:
+        for name in attributes.keys() & _UNKNOWN_AT_ZERO:
+            attributes[name] = [value or None for value in attributes[name]]
+    sheet.check()
+    return fields, attributes
+
+
+def _either(first: list[Any] | None, second: list[Any]) -> list[Any]:
+    """Two columns under one plain name, such as genre and genres, as one."""
+    if first is None:
+        return second
+    return [
+        one + other if type(one) is type(other) is list else other if one is None else one
+        for one, other in zip(first, second, strict=True)
+    ]
+
+
+def _is_by_user(source: Source) -> bool:
+    """Whether each row is one user's tag. Their ratings would be a mistake here."""
+    if not {"user", "userid"} & set(source.keys):
+        return False
+    if "rating" in event_roles(source.sheet.names, {}) and "tag" not in source.keys:
+        raise BadInput(f"{source.sheet.path} holds users' ratings: give it without --items")
+    return "tag" in source.keys
+
+
+def _years(sheet: Sheet, column: int | None, strict: bool) -> pl.Series:
+    cells = without_blanks(sheet.cells(column))
+    cells = cells.set(cells.is_in(["0", "0.0"]).fill_null(False), None)
+    texts, rows = distinct(cells.str.normalize("NFKC"))
+    years = pl.Series([_year(text) for text in texts], dtype=pl.Int64).gather(rows)
+    if strict:
+        sheet.flag(years.is_null() & cells.is_not_null(), "the year {} is not one", cells)
+    return years
+
+
+def _year(text: str) -> int | None:
+    """Of a year, a span of years or a date, whatever the order of its day and month."""
+    if match := re.fullmatch(r"(-?[0-9]{1,4})(?:[.,]0+)?|([12])[,. ]([0-9]{3})", text):
+        return int("".join(match.groups("")))
+    if match := re.fullmatch(r"([0-9]{5})(?:[.,][0-9]+)?", text):
+        return (date(1970, 1, 1) + timedelta(int(match[1]) - SERIAL_EPOCH)).year
+    if re.fullmatch(r"[12]\.[0-9]+[eE]\+?0*3", text):
+        return round(float(text))
+    if match := re.search(r"(?<![0-9])([12][0-9]{3})(?:[01][0-9][0-3][0-9])?(?![0-9])", text):
+        return int(match[1])
+    if match := re.match(r"[0-9]{1,2}[-/. ]\w+[-/. ]([0-9]{2})\b", text):
+        return full_year(match[1])
+    return None

@@ -1,0 +1,161 @@
+"""Which column holds what, told from the names that people give them."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from matinee.files.sheet import Sheet, shown
+from recommender.errors import BadInput
+
+
+def _ids(things: str) -> list[str]:
+    """For "user": userid, userno, ... and then user itself, which may hold a name instead."""
+    return [thing + end for thing in things.split() for end in ("id", "no", "number", "code", "")]
+
+
+_THINGS = "item movie film product book anime show game song track video article content business"
+_CODES = ["sku", "stockcode", "asin", "parentasin", "isbn"]
+_FILM_CODES = ["tconst", "const", "imdbid", "imdbtitleid", "tmdbid"]
+_ITEM_IDS = [name for name in _ids(_THINGS) if name == "item" or name not in _THINGS.split()]
+
+# Each role's names, the likeliest first.
+EVENT_ROLES = {
+    "user": [
+        *_ids("user customer visitor member reviewer viewer client account profile person"),
+        *("uid", "custid", "username", "rater", "critic", "buyer", "reader", "sessionid"),
+    ],
+    "item": [
+        *(*_ITEM_IDS, "iid", *_CODES, *_FILM_CODES, *_THINGS.split()),
+        *("title", "movietitle", "itemname", "productname"),
+    ],
+    "rating": (
+        "rating ratings userrating yourrating myrating bookrating movierating starrating stars "
+        "score reviewscore overall rate"
+    ).split(),
+    "timestamp": (
+        "timestamp ts datetime ratedat eventtime unixtime unixreviewtime date time when tstamp "
+        "epoch createdat created ratingtime ratedon timestampms"
+    ).split(),
+    "type": "type eventtype event action interaction interactiontype behavior behaviour".split(),
+}
+ITEM_ROLES = {
+    "id": [*_ITEM_IDS, "id", *_CODES, *_FILM_CODES],
+    "title": (
+        "title primarytitle movietitle filmtitle booktitle itemtitle producttitle seriestitle name "
+        "itemname productname moviename originaltitle movie film product book"
+    ).split(),
+    "year": (
+        "year releaseyear startyear titleyear yearofpublication publicationyear releasedyear "
+        "originalpublicationyear yearreleased"
+    ).split(),
+}
+_A_TIME = re.compile(r"(^|_)(date|datetime|timestamp)(_|$)|ed_(at|on)$")
+_ANOTHER_TIME = re.compile("release|birth|publi|regist|signup|join|expir")
+
+Roles = dict[str, int]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a kind of file's header looks like."""
+
+    # The columns that these names give to each role.
+    roles: Callable[[Sequence[str], Mapping[str, str]], Roles]
+    required: tuple[str, ...]
+    # The names of a known layout that has no header, told from its first row and separator.
+    layout: Callable[[Sequence[str], str], list[str] | None]
+
+    def score(self, names: Sequence[str], named: Mapping[str, str]) -> int:
+        """How like a header these names are; 0 if they cannot be one."""
+        roles = self.roles(names, named)
+        return len(roles) if all(role in roles for role in self.required) else 0
+
+
+def words(name: str) -> str:
+    """A column's name in snake case, without a unit: "runTime (min)" is run_time."""
+    bare = re.sub(r"(?<=\S)\s*[(\[][^()\[\]]*[)\]]\s*$", "", name[:200])
+    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", bare))).lower()
+
+
+def key(name: str) -> str:
+    """What the spellings of a name share: "User ID", user_id and userId are all userid."""
+    return words(name).replace("_", "")
+
+
+def event_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
+    roles = _match(EVENT_ROLES, names, named)
+    spare = {at: words(name) for at, name in enumerate(names) if at not in roles.values()}
+    likely = {
+        "item": [at for at, name in spare.items() if name.endswith("_id")],
+        "rating": [at for at, name in spare.items() if re.match(r"rating_(\d|out|val)", name)],
+        "timestamp": [
+            at
+            for at, name in spare.items()
+            if _A_TIME.search(name) and not _ANOTHER_TIME.search(name)
+        ],
+    }
+    for role, columns in likely.items():
+        if role not in named and (len(columns) == 1 or (columns and role == "timestamp")):
+            roles.setdefault(role, columns[0])
+    return roles
+
+
+def item_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
+    roles = _match(ITEM_ROLES, names, named)
+    if "id" not in roles and "id" not in named:
+        # The ratings' item column, or a first column such as recipe_id.
+        roles |= _match({"id": [key(named["item"])] if named.get("item") else []}, names, {})
+        if names and re.fullmatch(r"(?!user_)(\w+_)?(id|code)", words(names[0])):
+            roles.setdefault("id", 0)
+    return roles
+
+
+def find_roles(sheet: Sheet, kind: Kind, named: Mapping[str, str], known: Mapping) -> Roles:
+    """The sheet's columns by role, or a refusal that lists the columns that it does have."""
+    roles = kind.roles(sheet.names, named)
+    wanted = [*kind.required, *(role for role in known if named.get(role))]
+    for role in wanted:
+        if role not in roles:
+            what = f"column {shown(named[role])}" if named.get(role) else f"{role} column"
+            raise BadInput(
+                f"{sheet.path} has no {what} among {', '.join(map(shown, sheet.names[:30]))}: "
+                f"name it with --columns {role}=NAME, or use --header if no row names the columns"
+            )
+    for role, column in roles.items():
+        name = sheet.names[column]
+        twins = [sheet.columns[at] for at, other in enumerate(sheet.names) if other == name]
+        if not all(twin.equals(twins[0]) for twin in twins[1:]):
+            raise BadInput(f"{sheet.path} has two {role} columns named {shown(name)}: rename one")
+    return roles
+
+
+def parse_roles(text: str) -> dict[str, str]:
+    """The value of --columns."""
+    roles = {}
+    for pair in re.split(r",(?=\s*\w+\s*=)", text):
+        role, equals, name = (part.strip() for part in pair.partition("="))
+        if not equals or role not in EVENT_ROLES | ITEM_ROLES:
+            raise BadInput(
+                f"--columns takes ROLE=NAME, not {shown(pair)}: "
+                f"the roles are {', '.join(EVENT_ROLES | ITEM_ROLES)}"
+            )
+        roles[role] = name
+    return roles
+
+
+def _match(
+    usual: Mapping[str, Sequence[str]], names: Sequence[str], named: Mapping[str, str]
+) -> Roles:
+    keys = [key(name) for name in names]
+    roles = {}
+    for role in usual:
+        if name := named.get(role):
+            if name in names:
+                roles[role] = names.index(name)
+            elif key(name) in keys:
+                roles[role] = keys.index(key(name))
+    free = {keys[at]: at for at in reversed(range(len(keys))) if at not in roles.values()}
+    for role, candidates in usual.items():
+        if role not in named and (name := next(filter(free.__contains__, candidates), None)):
+            roles[role] = free.pop(name)
+    return roles

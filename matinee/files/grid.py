@@ -1,0 +1,115 @@
+"""Finds the table in a grid of cells, among titles, blank rows and totals."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from matinee.files.columns import Kind
+from matinee.files.options import FileOptions
+from matinee.files.sheet import Sheet
+
+HEAD_ROWS = 50
+TOTAL = r"(?i:(?:grand )?totals?|sum):?"
+NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
+
+Rows = Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    separator: str
+    # The index of the first row below it.
+    body: int
+    score: int
+
+
+def find_header(heads: Mapping[str, Rows], kind: Kind, options: FileOptions) -> Header | None:
+    """The header, given the first rows as each possible separator splits them.
+
+    Where no row is one, the widest row stands in with a score of 0, so that a refusal can list
+    its cells. None means that every cell is empty.
+    """
+    rows = [
+        (separator, at, cells)
+        for separator, head in heads.items()
+        for at, row in enumerate(head)
+        if (cells := _trimmed(row))
+    ]
+    if not rows:
+        return None
+    headers = [
+        Header(cells, separator, at + 1, kind.score(cells, options.columns))
+        for separator, at, cells in rows
+        if separator != " " or kind.score(cells, options.columns) == len(cells) > 2
+    ]
+    best = max(headers, key=lambda each: (each.score, len(each.names)), default=None)
+    if best and best.score and not _data_above(heads[best.separator], best):
+        return best
+    top = min(at for _, at, _ in rows)
+    first = {separator: cells for separator, at, cells in rows if at == top}
+    if options.header and kind.score(options.header, options.columns):
+        separator = min(first, key=lambda each: abs(len(first[each]) - len(options.header)))
+        return Header([name.strip() for name in options.header], separator, top, 1)
+    for separator, cells in first.items():
+        if names := kind.layout(cells, separator):
+            return Header(names, separator, top, 1)
+    separator, at, cells = max(rows, key=lambda row: (row[0] != " ", row[1] == top, len(row[2])))
+    return Header(cells, separator, at + 1, 0)
+
+
+def tidy(sheet: Sheet) -> Sheet:
+    """Drops the rows that are not data, and refuses cells beyond the header's last column."""
+    width = len(sheet.names)
+    sheet.keep(~(_all_equal(sheet, [""] * len(sheet.columns)) | _all_equal(sheet, sheet.names)))
+    while len(sheet) and _is_footer(sheet):
+        sheet.keep(pl.int_range(len(sheet), eager=True) < len(sheet) - 1)
+    for column in range(width, len(sheet.columns)):
+        if sheet.columns[column].null_count() < len(sheet):
+            cells = sheet.cells(column)
+            cause = f"{{}} lies beyond the {width} columns: name its column"
+            hint = f", or quote the cell that holds {sheet.separator!r}" if sheet.separator else ""
+            sheet.flag(cells.is_not_null(), cause + hint, cells)
+    del sheet.columns[width:]
+    return sheet
+
+
+def _trimmed(row: Sequence[str]) -> list[str]:
+    cells = [cell.strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _data_above(head: Rows, header: Header) -> bool:
+    """Whether skipping to this header would lose rows, as when it was sorted in with them."""
+    return any(
+        len(cells) >= max(3, len(header.names)) and all(cells) and any(map(NUMBER.fullmatch, cells))
+        for cells in map(_trimmed, head[: header.body - 1])
+    )
+
+
+def _all_equal(sheet: Sheet, row: Sequence[str]) -> pl.Series:
+    """The rows that start with these cells. Most are ruled out by the first column alone."""
+    rows = pl.int_range(len(sheet), eager=True)
+    for at, (column, cell) in enumerate(zip(sheet.columns, row, strict=False)):
+        cells = column.gather(rows) if at else column
+        rows = rows.filter(cells.fill_null("").str.strip_chars() == cell)
+    return pl.repeat(False, len(sheet), eager=True).scatter(rows, True)
+
+
+def _is_footer(sheet: Sheet) -> bool:
+    """Whether the last row closes a code fence, or is labelled a total and holds a column's sum."""
+    last = [(column[-1] or "").strip() for column in sheet.columns]
+    filled = [cell for cell in last if cell]
+    if filled == ["```"]:
+        return True
+    if len(sheet) < 2 or not any(re.fullmatch(TOTAL, cell) for cell in filled[:1]):
+        return False
+    for column in range(len(last)):
+        numbers = sheet.cells(column).str.replace(",", ".").cast(pl.Float64, strict=False)
+        if numbers[-1] and abs(numbers[:-1].sum() - numbers[-1]) < 0.01:
+            return True
+    return False

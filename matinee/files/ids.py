@@ -1,0 +1,54 @@
+"""Ids in cells, and the apostrophe that carries any id through a spreadsheet unchanged."""
+
+import numpy as np
+import polars as pl
+
+from matinee.files.grid import TOTAL
+from matinee.files.sheet import Sheet, distinct
+from recommender import limits
+
+SPREADSHEET_ERROR = r"#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)"
+_NO_ID = rf"{SPREADSHEET_ERROR}|\\N"
+_WHOLE = r"[0-9]+\.0+"
+_ROUNDED = r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+"
+# What a spreadsheet would run, and what `read_ids` would change or refuse.
+_FRAGILE = rf"(?s:[=+\-@＝＋－＠\s].*|.*\s|{_WHOLE}|{_ROUNDED}|{_NO_ID}|{TOTAL})"
+
+
+def guarded(texts: pl.Series) -> pl.Series:
+    """Fragile texts behind an apostrophe. Those that look guarded already get one more."""
+    return ("'" + texts).zip_with(texts.str.contains(rf"\A'*{_FRAGILE}\z"), texts)
+
+
+def unguarded(cells: pl.Series, otherwise: pl.Series) -> pl.Series:
+    """Undoes `guarded`. A text such as 'Tis needed no guard, so its apostrophe is its own."""
+    return cells.str.slice(1).zip_with(cells.str.contains(rf"\A'+{_FRAGILE}\z"), otherwise)
+
+
+def read_ids(sheet: Sheet, column: int, role: str) -> tuple[pl.Series, np.ndarray]:
+    """The different ids, and each row's index among them."""
+    cells = sheet.columns[column]
+    ids, rows = distinct(cells)
+
+    def flag(bad: pl.Series, cause: str) -> None:
+        if bad.any():
+            sheet.flag(bad.to_numpy()[rows], cause, cells)
+
+    if not sheet.exact:
+        bare = ids.str.strip_chars()
+        flag(bare.str.contains(f"^(?:{_NO_ID})$"), f"the {role} is missing: its cell holds {{}}")
+        flag(
+            bare.str.contains(f"^{_ROUNDED}$"),
+            f"the {role} {{}} was rounded by a spreadsheet: save that column as text",
+        )
+        # Beside 2.1, an id 2.0 is written as it was meant.
+        if not bare.str.contains(r"^[0-9]+\.[0-9]*[1-9][0-9]*$").any():
+            bare = bare.str.replace(r"^([0-9]+)\.0+$", "${1}")
+        ids = unguarded(ids, bare)
+    flag(ids == "", f"the {role} is missing")
+    flag(
+        ids.str.len_bytes() > limits.ID_BYTES,
+        f"the {role} {{}} is longer than {limits.ID_BYTES} bytes",
+    )
+    ids, merged = distinct(ids)
+    return ids, merged[rows]

@@ -1,0 +1,23 @@
+"""What a user can say about a file where the file itself leaves it open."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from recommender.events import Scale
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    # None is UTF-8, or the encoding that a format is defined in.
+    encoding: str | None = None
+    scale: Scale | None = None
+    # The column for a role, such as {"user": "Customer"}. An empty name means no column.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    # The column names of a file that has no header row.
+    header: tuple[str, ...] = ()
+    # The type of the events that have neither a type nor a rating.
+    type: str | None = None
+    dates: Literal["day-first", "month-first", "spreadsheet", "unix"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    sheet: str | None = None
