@@ -1,6 +1,7 @@
 """The predictors by name. A method's code is imported when it is first used."""
 
 import pkgutil
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,28 +9,70 @@ import msgspec
 import numpy as np
 
 from recommender.errors import BadInput
+from recommender.predictors import memory
 from recommender.predictors import settings as kinds
-from recommender.predictors.base import Arrays, Fit, Model, Profiles, Ratings, Scorer
+from recommender.predictors.base import Arrays, Estimate, Fit, Model, Profiles, Ratings, Scorer
 from recommender.predictors.settings import Settings
 from recommender.tuning import Tuning
 
 DEFAULTS = ("svd", "rsvd", "coclustering")
 
 
+class Part:
+    """A function of this package, as `module:name`, with the arguments that follow a call's."""
+
+    def __init__(self, reference: str, *arguments: str) -> None:
+        self.reference, self.arguments = reference, arguments
+
+    def __call__(self, *given: Any) -> Any:
+        return pkgutil.resolve_name(f"{__package__}.{self.reference}")(*given, *self.arguments)
+
+
 @dataclass(frozen=True)
 class Method:
-    """`fit(ratings, settings) -> Fit` and `scorer(model) -> Scorer`, each as `module:name`."""
-
     settings: type[Settings]
-    fit: str
-    scorer: str
+    fit: Callable[[Ratings, Any], Fit]
+    scorer: Callable[[Model], Scorer]
+    # Surprise's own form of a method that is served without it.
+    dense: Callable[[Ratings, Any], Estimate] | None = None
     presets: dict[str, Any] = field(default_factory=dict)
 
 
+def _surprise_knns(name: str, algorithm: str, centring: str) -> dict[str, Method]:
+    parts = (
+        kinds.SurpriseKnn,
+        Part("neighbours.scorers:fit_with_baseline"),
+        Part("neighbours.scorers:surprise_knn", centring),
+        Part("neighbours.dense:knn", algorithm),
+    )
+    return {name: Method(*parts), f"{name}-item": Method(*parts, presets={"by": "item"})}
+
+
+_RIDGE, _NOTHING = Part("linear:RidgeScorer"), Part("neighbours.scorers:fit")
 METHODS = {
-    "svd": Method(kinds.Svd, "svd:fit", "linear:RidgeScorer"),
-    "rsvd": Method(kinds.Rsvd, "rsvd:fit", "linear:RidgeScorer"),
-    "coclustering": Method(kinds.CoClustering, "coclustering:fit", "coclustering:ClusterScorer"),
+    "svd": Method(kinds.Svd, Part("svd:fit"), _RIDGE),
+    "svdpp": Method(kinds.SvdPlusPlus, Part("svd:fit_plus_plus"), Part("svd:ImplicitScorer")),
+    "coclustering": Method(
+        kinds.CoClustering, Part("coclustering:fit"), Part("coclustering:ClusterScorer")
+    ),
+    "nmf": Method(kinds.Nmf, Part("nmf:fit"), Part("nmf:NmfScorer")),
+    "slope-one": Method(
+        Settings, _NOTHING, Part("neighbours.scorers:slope_one"), Part("neighbours.dense:slope_one")
+    ),
+    "baseline": Method(kinds.Baseline, Part("baseline:fit"), _RIDGE),
+    **_surprise_knns("knn-basic", "KNNBasic", "none"),
+    **_surprise_knns("knn-means", "KNNWithMeans", "mean"),
+    **_surprise_knns("knn-zscore", "KNNWithZScore", "zscore"),
+    **_surprise_knns("knn-baseline", "KNNBaseline", "baseline"),
+    "rsvd": Method(kinds.Rsvd, Part("rsvd:fit"), _RIDGE),
+    "truncated-svd": Method(
+        kinds.TruncatedSvd, Part("truncated:fit"), Part("truncated:ProjectionScorer")
+    ),
+    "user-knn": Method(kinds.Knn, _NOTHING, Part("neighbours.scorers:knn", "user")),
+    "item-knn": Method(kinds.Knn, _NOTHING, Part("neighbours.scorers:knn", "item")),
+    "ensemble": Method(
+        kinds.Ensemble, Part("ensemble.model:fit"), Part("ensemble.model:EnsembleScorer")
+    ),
 }
 
 
@@ -57,7 +100,7 @@ def fitted_names(tuning: Tuning) -> list[str]:
 
 
 def fit(name: str, ratings: Ratings, settings: Settings) -> Fit:
-    fitted = resolve(method_named(name).fit)(ratings, settings)
+    fitted = method_named(name).fit(ratings, settings)
     if not all(np.isfinite(array).all() for array in fitted.arrays.values()):
         raise BadInput(f"{name} diverged; lower its learning_rate or raise its regularisation")
     fitted.arrays.update(
@@ -69,17 +112,16 @@ def fit(name: str, ratings: Ratings, settings: Settings) -> Fit:
     return fitted
 
 
-def train(name: str, ratings: Ratings, tuning: Tuning) -> Arrays:
+def train(name: str, ratings: Ratings, tuning: Tuning, free_memory: int | None = None) -> Arrays:
     """The arrays to publish. They carry their own settings and scale, and nothing per user."""
-    return fit(name, ratings, settings_of(name, tuning)).arrays
+    settings = settings_of(name, tuning)
+    if free_memory is not None:
+        memory.require(name, memory.for_training(ratings, settings), free_memory)
+    return fit(name, ratings, settings).arrays
 
 
 def load(name: str, arrays: Arrays, numbers: np.ndarray, profiles: Profiles) -> Scorer:
     """`numbers[i]` is this process's number for the model's item i, or -1 if it has none."""
     method = method_named(name)
     settings = msgspec.json.decode(arrays["settings"].tobytes(), type=method.settings)
-    return resolve(method.scorer)(Model(arrays, settings, numbers, profiles))
-
-
-def resolve(reference: str) -> Any:
-    return pkgutil.resolve_name(f"{__package__}.{reference}")
+    return method.scorer(Model(arrays, settings, numbers, profiles))

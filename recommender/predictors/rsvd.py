@@ -24,9 +24,7 @@ def fit(ratings: Ratings, settings: Rsvd) -> Fit:
     users, items = by_user(ratings), by_item(ratings)
     for side in (users, items):
         side.values[:] = (side.values - ratings.mean) / ratings.spread
-    table = first_table(ratings, settings)
-    tastes = np.zeros((ratings.n_users, table.shape[1]), np.float32)
-    tastes[:, OFFSET] = 1
+    table, tastes = first_guess(ratings, settings)
     penalty = penalties(settings.bias_regularisation, settings.regularisation, settings.factors)
     for _ in range(settings.epochs):
         solve_all(table, penalty, users, OFFSET, tastes)
@@ -35,12 +33,15 @@ def fit(ratings: Ratings, settings: Rsvd) -> Fit:
     return Fit({"table": table, "penalty": penalty})
 
 
-def first_table(ratings: Ratings, settings: Rsvd) -> np.ndarray:
+def first_guess(ratings: Ratings, settings: Rsvd) -> tuple[np.ndarray, np.ndarray]:
+    """Small random factors for the items, and blank tastes for the users."""
     table = new_table(ratings.n_items, settings.factors, 0.0)
     rated = np.flatnonzero(ratings.item_counts)
     random = np.random.default_rng(settings.seed)
     table[rated, FACTORS:] = random.normal(0, 0.1, (len(rated), settings.factors))
-    return table
+    tastes = np.zeros((ratings.n_users, table.shape[1]), np.float32)
+    tastes[:, OFFSET] = 1
+    return table, tastes
 
 
 def solve_all(

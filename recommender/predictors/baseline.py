@@ -1,0 +1,28 @@
+"""Surprise's BaselineOnly (Koren, 2010): r̂ = μ + b_u + b_i, by alternating least squares.
+
+An unknown user or item has no bias. Folding a user in is the fit's own last step,
+b_u = Σ (r − μ − b_i) / (λ_u + |I_u|).
+"""
+
+import numpy as np
+
+from recommender.predictors.base import Fit, Ratings
+from recommender.predictors.linear import penalties
+from recommender.predictors.settings import Baseline
+
+
+def fit(ratings: Ratings, settings: Baseline) -> Fit:
+    from surprise import BaselineOnly
+
+    from recommender.predictors.trainset import LISTED_RATINGS, Trainset
+
+    trainset = Trainset(ratings, LISTED_RATINGS)
+    options = {
+        "n_epochs": settings.epochs,
+        "reg_u": settings.user_regularisation,
+        "reg_i": settings.item_regularisation,
+    }
+    fitted = BaselineOnly(options, verbose=False).fit(trainset)
+    table = trainset.table(trainset.global_mean + fitted.bi, np.empty((trainset.n_items, 0)))
+    penalty = penalties(settings.user_regularisation, 0, 0)
+    return Fit({"table": table, "penalty": penalty}, trainset.estimate(fitted))

@@ -1,0 +1,1 @@
+"""The most accurate predictor: factors, a Gaussian process for each user, and a stacked network."""

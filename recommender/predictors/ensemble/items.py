@@ -1,0 +1,120 @@
+"""Everything that the ensemble learns about items.
+
+The factors are RSVD's, except that the penalty draws an item's bias and factors towards what its
+description predicts (its attributes, audience and popularity) and not towards zero. A user's are
+drawn towards what the items that they chose to rate predict. This is the regression-based latent
+factor model of Agarwal and Chen (2009), and it helps most where ratings are few.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recommender.events import DAY_MS
+from recommender.predictors import linear, rsvd
+from recommender.predictors.base import Ratings
+from recommender.predictors.decomposition import right_vectors
+from recommender.predictors.ensemble import attributes, layout
+from recommender.predictors.grouping import Groups, by_item, by_user
+from recommender.predictors.settings import Ensemble, Rsvd
+
+EPOCHS = 10
+BIAS_PENALTY, FACTOR_PENALTY, PRIOR_PENALTY = 6.0, 22.0, 10.0
+_BLOCK = 100_000
+
+
+class Describer:
+    """Holds the encoded catalogue, which is the same for every fold."""
+
+    def __init__(self, ratings: Ratings, settings: Ensemble) -> None:
+        self.settings = Rsvd(factors=settings.factors, seed=settings.seed)
+        values, self.numbers = attributes.encode(ratings.catalogue or [], ratings.n_items)
+        self.content = _embedding(values.T)
+
+    def rows(self, ratings: Ratings) -> np.ndarray:
+        """A row for each item, from standardised ratings."""
+        rows = np.zeros((ratings.n_items, layout.FACTORS.start + self.settings.factors), np.float32)
+        _summarise(ratings, rows)
+        # Who chose to rate what, with busy users and popular items weighing less.
+        weights = ratings.user_counts[ratings.user].astype(np.float32) ** -0.5
+        chose = csr_array((weights, (ratings.user, ratings.item)), (ratings.n_users, len(rows)))
+        rows[:, layout.AUDIENCE] = _embedding(chose * np.maximum(ratings.item_counts, 1) ** -0.5)
+        rows[:, layout.CONTENT], rows[:, layout.YEAR] = self.content, self.numbers[:, 0]
+
+        popularity = rows[:, layout.POPULARITY]
+        trends = np.ones(len(rows)), popularity, popularity**2 / 3, self.numbers[:, 0] ** 2 / 2
+        described = np.column_stack(
+            [*trends, self.numbers, rows[:, layout.RATERS_ACTIVITY], rows[:, layout.EMBEDDINGS]]
+        ).astype(np.float32)
+        chosen = (chose @ described) / np.sqrt(ratings.user_counts + 3, dtype=np.float32)[:, None]
+        table, prior, user_biases = _factorise(ratings, self.settings, described, chosen)
+
+        rows[:, layout.BIAS], rows[:, layout.PRIOR] = table[:, linear.OFFSET], prior
+        rows[:, layout.FACTORS] = table[:, linear.FACTORS :]
+        misses = ratings.value - user_biases[ratings.user] - rows[ratings.item, layout.BIAS]
+        rows[:, layout.SPREAD] = _item_means(ratings, layout.centred(misses**2), 5)
+        return rows
+
+
+def _summarise(ratings: Ratings, rows: np.ndarray) -> None:
+    user, counts = ratings.user, ratings.user_counts[ratings.user]
+    others = np.bincount(user, ratings.value, ratings.n_users)[user] - ratings.value
+    rows[:, layout.MEAN] = _item_means(ratings, ratings.value, 2)
+    rows[:, layout.POPULARITY] = np.log1p(ratings.item_counts) / 2
+    rows[:, layout.RATERS_BIAS] = _item_means(ratings, others / (counts + 2), 2)
+    rows[:, layout.RATERS_ACTIVITY] = _item_means(ratings, layout.centred(np.log(counts)), 1)
+    days = ratings.time // DAY_MS
+    first = np.full(ratings.n_items, days.max(initial=0))
+    np.minimum.at(first, ratings.item, days)
+    rows[:, layout.FIRST_DAY] = np.where(ratings.item_counts, first, 0)
+    rows[:, layout.MEAN_DAY] = _item_means(ratings, days, 1e-9)
+
+
+def _item_means(ratings: Ratings, values: np.ndarray, shrinkage: float) -> np.ndarray:
+    return np.bincount(ratings.item, values, ratings.n_items) / (ratings.item_counts + shrinkage)
+
+
+def _embedding(matrix: Any) -> np.ndarray:
+    """A unit vector for each column, or zeros for an empty one."""
+    values, vectors = right_vectors(matrix, layout.EMBEDDING)
+    vectors *= values
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.maximum(lengths, 1e-3)
+
+
+def _factorise(
+    ratings: Ratings, settings: Rsvd, described: np.ndarray, chosen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The items' table, the biases that their descriptions predict, and the users' biases."""
+    users, items = by_user(ratings), by_item(ratings)
+    table, tastes = rsvd.first_guess(ratings, settings)
+    penalty = linear.penalties(BIAS_PENALTY, FACTOR_PENALTY, settings.factors)
+    for _ in range(EPOCHS):
+        _solve_about_prior(table, penalty, users, linear.OFFSET, tastes, chosen)
+        prior = _solve_about_prior(tastes, penalty, items, linear.ONE, table, described)
+    return table, prior[:, linear.OFFSET], tastes[:, linear.ONE]
+
+
+def _solve_about_prior(
+    fixed: np.ndarray,
+    penalty: np.ndarray,
+    groups: Groups,
+    held: int,
+    moving: np.ndarray,
+    described: np.ndarray,
+) -> np.ndarray:
+    """Regress `moving` on its description, then solve for each row's departure from that."""
+    counts = np.diff(groups.starts)
+    weighted = described * (counts / (counts + 3)).astype(np.float32)[:, None]
+    gram = weighted.T @ described + PRIOR_PENALTY * np.eye(described.shape[1])
+    prior = described @ np.linalg.solve(gram, weighted.T @ moving).astype(np.float32)
+    prior[:, held] = 0
+    own, left = np.repeat(np.arange(len(moving)), counts), groups.values.copy()
+    for start in range(0, len(left), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        left[block] -= np.einsum("nf,nf->n", prior[own[block]], fixed[groups.others[block]])
+    moving -= prior
+    rsvd.solve_all(fixed, penalty, groups._replace(values=left), held, moving)
+    moving += prior
+    return prior

@@ -1,0 +1,106 @@
+"""Fitting and serving the ensemble, by stacked generalisation (Wolpert, 1992).
+
+1. `items` describes each item: bias, factors, audience and attributes.
+2. `process` predicts a user's rating from their other ratings, by item and by time.
+3. `network` corrects that from `evidence`. It learns on ratings that steps 1 and 2 did not see:
+   each fold in turn, and the latest ratings, since a service is asked about the future.
+
+An unknown item is predicted from its attributes, and an unknown user from the item alone.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from recommender.predictors.base import Fit, History, Model, Ratings, Scorer, rows_of
+from recommender.predictors.ensemble import layout, network, process
+from recommender.predictors.ensemble.evidence import evidence
+from recommender.predictors.ensemble.process import Points
+from recommender.predictors.grouping import timelines
+from recommender.predictors.settings import Ensemble
+
+# Enough held-out ratings for the network, and pairs of them for the kernels' weights.
+STACKED_RATINGS, PAIRS, LONGEST = 150_000, 2_000_000, 150
+
+
+def fit(ratings: Ratings, settings: Ensemble) -> Fit:
+    from recommender.predictors.ensemble.items import Describer
+
+    random = np.random.default_rng(settings.seed)
+    standard = replace(ratings, value=(ratings.value - ratings.mean) / ratings.spread)
+    describer = Describer(standard, settings)
+    weights, found = None, []
+    for held in _held_out(standard, settings.folds, random):
+        kept, asked = standard.take(~held), standard.take(held)
+        rows = describer.rows(kept)
+        if weights is None:
+            weights = process.learn_weights(list(_residuals(rows, asked, random)))
+        found += _examples(weights, rows, kept, asked, random)
+    assert weights is not None
+    arrays = {
+        "rows": describer.rows(standard),
+        "weights": weights,
+        "deviation": np.array([ratings.spread]),
+    }
+    if found:
+        inputs, targets = map(np.concatenate, zip(*found, strict=True))
+        arrays |= network.train(inputs, targets, random)
+    return Fit(arrays)
+
+
+def _held_out(ratings: Ratings, folds: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+    fold = random.permutation(len(ratings)) % folds
+    for number in range(folds):
+        yield fold == number
+        if len(ratings) * (number + 1) / folds >= STACKED_RATINGS:
+            break
+    if len(ratings):
+        yield ratings.time > np.quantile(ratings.time, 0.85)
+
+
+def _residuals(
+    rows: np.ndarray, ratings: Ratings, random: np.random.Generator
+) -> Iterator[tuple[Points, np.ndarray]]:
+    """Some users' latest ratings, less the items' biases."""
+    users, pairs = timelines(ratings), 0
+    for user in random.permutation(np.flatnonzero(ratings.user_counts > 1))[:3000]:
+        items, z, times = (column[-LONGEST:] for column in users.history(user))
+        yield Points(rows[items], times), z - rows[items, layout.BIAS]
+        if (pairs := pairs + len(z) ** 2) > PAIRS:
+            return
+
+
+def _examples(
+    weights: np.ndarray,
+    rows: np.ndarray,
+    kept: Ratings,
+    asked: Ratings,
+    random: np.random.Generator,
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    known, wanted, count = timelines(kept), timelines(asked), 0
+    for user in random.permutation(np.flatnonzero(asked.user_counts)):
+        past, future = known.history(user), wanted.history(user)
+        rated, unseen = (Points(rows[part.items], part.times) for part in (past, future))
+        yield evidence(weights, rated, past.ratings, unseen), future.ratings
+        if (count := count + len(future.items)) > STACKED_RATINGS:
+            return
+
+
+class EnsembleScorer(Scorer):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.arrays = {name: array for name, array in model.arrays.items() if name != "rows"}
+        self.deviation = float(model.arrays["deviation"][0])
+        self.rows = model.by_item("rows", 0)
+
+    def _estimate(
+        self, history: History, items: np.ndarray, times: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        z = np.zeros(len(items))
+        if len(items):
+            rated = Points(rows_of(self.rows, history.items), history.times)
+            asked = Points(rows_of(self.rows, items), times)
+            given = (history.ratings - self.mean) / self.deviation
+            z = network.predict(self.arrays, evidence(self.arrays["weights"], rated, given, asked))
+        return self.mean + self.deviation * z, self._strangers(history, items)

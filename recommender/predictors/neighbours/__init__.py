@@ -1,0 +1,1 @@
+"""Predictors that publish next to nothing, and read everyone's current ratings when asked."""
