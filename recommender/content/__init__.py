@@ -1,0 +1,18 @@
+"""What items are, as opposed to who rated them: attributes, titles and the lists built on them.
+
+index       `ContentIndex(state)`: `refresh()` it, then read `values`, `titles` and `year`
+vectors     the arrays behind `values` and `titles`, and how a kernel reads them
+nearest     kernels: `candidates` for a bag of tokens, at a bounded cost
+scores      bags of tokens (`bag_of_items`, `bag_of_tastes`), `content_scores` and `soft_set`
+filters     `where`
+similar     `similar` for one item and `similar_lists` for many
+search      `find_titles`
+
+In a kernel, with `vectors = content.values.vectors` (or `content.titles.vectors`):
+
+    for entry in vector(vectors, item):                    # entry.token, entry.weight
+        vectors.tokens[entry.token].items                  # how many items have the token
+    picks = candidates(vectors, tables.items, tokens, weights, 40, 10)    # pick.item, pick.score
+
+Functions that take a ContentIndex refresh it themselves. Kernels take its arrays as they are.
+"""
