@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from dev.server import HOST, NativeServer, docker_answers, free_port, on_loopback, wait_until
+from dev.server import HOST, NativeServer, docker_answers, free_port, loopback_container, wait_until
 from matinee import programs
 from recommender.errors import MatineeError
 
@@ -82,11 +82,9 @@ def _settings(listener: str, advertised: str, controller: str) -> dict[str, str]
 
 @contextmanager
 def _container(port: int) -> Iterator[None]:
-    from testcontainers.core.container import DockerContainer
-
     # The same port inside and out, as the broker reaches itself at its advertised address.
     controller = f"{HOST}:{free_port()}"
-    container = on_loopback(DockerContainer(IMAGE), port, port)
+    container = loopback_container(IMAGE, port, port)
     for name, value in _settings(f":{port}", f"{HOST}:{port}", controller).items():
         container.with_env("KAFKA_" + name.upper().replace(".", "_"), value)
     with container:

@@ -8,7 +8,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from dev.server import HOST, NativeServer, docker_answers, free_port, on_loopback, wait_until
+from dev.server import HOST, NativeServer, docker_answers, free_port, loopback_container, wait_until
 from matinee import programs
 
 IMAGE = "redis:8.2"
@@ -19,10 +19,8 @@ _SLOTS = 16384
 def throwaway_redis() -> Iterator[str]:
     """Yields the URL of an empty Redis: a container where Docker answers, else a process."""
     if docker_answers():
-        from testcontainers.core.container import DockerContainer
-
         port = free_port()
-        with on_loopback(DockerContainer(IMAGE), 6379, port):
+        with loopback_container(IMAGE, 6379, port):
             wait_until(lambda: _answers(port), "the Redis container")
             yield f"redis://{HOST}:{port}"
     else:

@@ -51,8 +51,14 @@ def docker_answers() -> bool:
         return False
 
 
-def on_loopback(container: Any, inside: int, outside: int) -> Any:
-    """Publishes a container's port on loopback; testcontainers would use every interface."""
+def loopback_container(image: str, inside: int, outside: int) -> Any:
+    """A container, not yet started, with one port published on loopback."""
+    from testcontainers.core.config import testcontainers_config
+    from testcontainers.core.container import DockerContainer
+
+    # testcontainers publishes ports on every interface, that of its clean-up container too.
+    testcontainers_config.ryuk_disabled = True
+    container = DockerContainer(image)
     container.ports = {f"{inside}/tcp": (HOST, outside)}
     return container
 
