@@ -82,6 +82,16 @@ def method_named(name: str) -> Method:
     return METHODS[name]
 
 
+def chosen(names: list[str]) -> list[str]:
+    """With no names, every predictor once; with `all`, the KNNs' by-item forms too."""
+    names = [name.strip() for name in names if name.strip()]
+    for name in set(names) - {"all"}:
+        method_named(name)
+    if "all" in names:
+        return list(METHODS)
+    return names or [name for name, method in METHODS.items() if not method.presets]
+
+
 def settings_of(name: str, tuning: Tuning) -> Settings:
     method = method_named(name)
     try:

@@ -45,7 +45,7 @@ def _from_kernels(
         sums[k] = part @ summed
     shares = weights[:-1, None] * sums[:, :, 0]
     support, totals = sums[process.LOCAL, :, 1], sums[process.LOCAL, :, 2:]
-    means = np.vstack((totals / (support[:, :, None] + 0.5)).mT)
+    means = (totals / (support[:, :, None] + 0.5)).mT.reshape(-1, len(asked.times))
     prediction = asked.rows[:, layout.BIAS] + shares.sum(axis=0)
     return np.vstack([prediction, shares, np.log1p(support), means]).T
 

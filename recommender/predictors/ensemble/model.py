@@ -30,7 +30,8 @@ def fit(ratings: Ratings, settings: Ensemble) -> Fit:
     random = np.random.default_rng(settings.seed)
     standard = replace(ratings, value=(ratings.value - ratings.mean) / ratings.spread)
     describer = Describer(standard, settings)
-    weights, found = None, []
+    weights = None
+    found: list[tuple[np.ndarray, np.ndarray]] = []
     for held in _held_out(standard, settings.folds, random):
         kept, asked = standard.take(~held), standard.take(held)
         rows = describer.rows(kept)

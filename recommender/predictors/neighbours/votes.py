@@ -106,24 +106,25 @@ def _compare(
     for place in range(mine.starts[which], mine.starts[which + 1]):
         link, x, time = mine.others[place], np.float64(mine.values[place]), mine.times[place]
         for pair in range(np.uint64(theirs.starts[link]), np.uint64(theirs.starts[link + 1])):
-            other, y = np.uint32(theirs.others[pair]), np.float64(theirs.values[pair])
+            # Unsigned indices spare numba its test for negative ones.
+            met, y = np.uint32(theirs.others[pair]), np.float64(theirs.values[pair])
             w = 1 / np.log(np.e + abs(time - theirs.times[pair]) / unit) if unit else 1.0
-            sums[other, N] += 1
-            sums[other, W] += w
+            sums[met, N] += 1
+            sums[met, W] += w
             if metric <= EUCLIDEAN:
-                sums[other, TERM] += (x - y) * (x - y)
+                sums[met, TERM] += (x - y) * (x - y)
             elif metric <= SLOPE:
-                sums[other, TERM] += x - y if metric == SLOPE else abs(x - y)
+                sums[met, TERM] += x - y if metric == SLOPE else abs(x - y)
             else:
-                sums[other, TERM] += w * x * y
+                sums[met, TERM] += w * x * y
             if metric > COSINE:
-                sums[other, XX] += x * x
-                sums[other, YY] += y * y
+                sums[met, XX] += x * x
+                sums[met, YY] += y * y
             if metric == PEARSON:
-                sums[other, X] += x
-                sums[other, Y] += y
-                sums[other, WX] += w * x
-                sums[other, WY] += w * y
+                sums[met, X] += x
+                sums[met, Y] += y
+                sums[met, WX] += w * x
+                sums[met, WY] += w * y
     for other in range(len(sums)):
         nearness[other] = -np.inf
         if sums[other, N]:

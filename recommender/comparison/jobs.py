@@ -1,0 +1,81 @@
+"""One method, with one set of settings, on one split."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from recommender.comparison import genres, metrics
+from recommender.comparison.data import Plan, last_quarter
+from recommender.comparison.metrics import Figures
+from recommender.predictors import memory, registry
+from recommender.predictors.base import Estimate, Ratings, Scorer
+from recommender.predictors.grouping import group, timelines
+from recommender.predictors.settings import Settings
+
+Clock = Callable[[], float]
+
+
+class Job(NamedTuple):
+    """A `validating` job splits the trial's training rows again and never sees its test rows."""
+
+    method: str
+    settings: Settings
+    trial: int
+    validating: bool = False
+
+    @property
+    def dense(self) -> Callable[[Ratings, Settings], Estimate] | None:
+        """Surprise's own form, if that is what runs. Validation takes the quicker served one."""
+        return None if self.validating else registry.METHODS[self.method].dense
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """Ratings as profiles that never change."""
+
+    ratings: Ratings
+    merges: int = 0
+
+    def stars(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        return self.ratings.user, self.ratings.item, self.ratings.value, self.ratings.time
+
+
+def memory_needed(job: Job, train: Ratings) -> int:
+    return (memory.for_dense if job.dense else memory.for_training)(train, job.settings)
+
+
+def run(job: Job, ratings: Ratings, plan: Plan, clock: Clock) -> Figures:
+    train, test = plan.parts(ratings, job.trial)
+    if job.validating:
+        train, test = last_quarter(train)
+    started = clock()
+    arrays, estimate = registry.fit(job.method, train, job.settings)
+    if job.dense:
+        started = clock()
+        estimate = job.dense(train, job.settings)
+    fitted = clock()
+    scorer = registry.load(job.method, arrays, np.arange(train.n_items), Frozen(train))
+    predicted = predictions(estimate or folded_in(scorer, train), test)
+    seconds = {"fit_seconds": fitted - started, "predict_seconds": clock() - fitted}
+    figures = metrics.errors(test, predicted)
+    if not job.validating:
+        figures |= metrics.at_top(test, predicted)
+        figures |= genres.score(scorer, train, timelines(train), plan.genre_users, job.trial)
+    return figures | seconds
+
+
+def folded_in(scorer: Scorer, train: Ratings) -> Estimate:
+    histories = timelines(train)
+    return lambda user, items, times: scorer.predict(histories.history(user), items, times)[0]
+
+
+def predictions(estimate: Estimate, test: Ratings) -> np.ndarray:
+    """For each test row, from its user, item and time alone."""
+    starts, order = group(test.user, test.n_users)
+    predicted = np.empty(len(test))
+    for user in np.flatnonzero(test.user_counts).tolist():
+        rows = order[starts[user] : starts[user + 1]]
+        predicted[rows] = estimate(user, test.item[rows], test.time[rows])
+    return np.clip(predicted, test.scale.low, test.scale.high)

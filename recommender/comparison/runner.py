@@ -1,0 +1,119 @@
+"""Runs jobs in worker processes, never more at once than the memory holds."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from dataclasses import dataclass, replace
+from functools import cache
+
+from recommender.comparison import jobs
+from recommender.comparison.data import Plan
+from recommender.comparison.jobs import Clock, Job
+from recommender.comparison.metrics import Figures
+from recommender.errors import BadInput, MatineeError
+from recommender.predictors import memory
+from recommender.predictors.base import Ratings
+
+# A job's figures, or why it has none.
+Outcome = Figures | str
+# What a worker holds before any fit: the interpreter, the libraries and the compiled kernels.
+WORKER_BYTES = 300 * 2**20
+
+
+@dataclass(frozen=True)
+class Machine:
+    cores: int
+    free_memory: int
+    clock: Clock
+
+
+class Runner:
+    def __init__(
+        self, ratings: Ratings, plan: Plan, machine: Machine, done: Callable[[Job], None]
+    ) -> None:
+        self.ratings, self.plan, self.done = ratings, plan, done
+        self.workers = max(1, min(machine.cores, machine.free_memory // (3 * WORKER_BYTES)))
+        self.room = max(machine.free_memory - self.workers * WORKER_BYTES, 0)
+        # Read by each worker as it starts. The workers fill the cores already.
+        os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+        context = multiprocessing.get_context("spawn")
+        shared = ratings, plan, machine.clock
+        self.pool = futures.ProcessPoolExecutor(self.workers, context, _start_worker, shared)
+
+    def close(self) -> None:
+        self.pool.shutdown(cancel_futures=True)
+
+    def run(self, wanted: Sequence[Job]) -> dict[Job, Outcome]:
+        outcomes = {}
+        try:
+            for job, outcome in self._finished(list(dict.fromkeys(wanted))):
+                outcomes[job] = outcome
+                self.done(job)
+        except futures.BrokenExecutor:
+            raise MatineeError(
+                "a worker process died, most likely for lack of memory; try --jobs 1"
+            ) from None
+        return outcomes
+
+    def _finished(self, wanted: list[Job]) -> Iterator[tuple[Job, Outcome]]:
+        waiting = {}
+        for trial in sorted({job.trial for job in wanted}):
+            train, _ = self.plan.parts(self.ratings, trial)
+            waiting |= {job: jobs.memory_needed(job, train) for job in wanted if job.trial == trial}
+        for job, needed in list(waiting.items()):
+            try:
+                memory.require(job.method, needed, self.room)
+            except BadInput as refusal:
+                del waiting[job]
+                yield job, str(refusal)
+
+        running: dict[futures.Future, tuple[Job, int]] = {}
+        while waiting or running:
+            for job in list(waiting):
+                if len(running) == self.workers:
+                    break
+                if waiting[job] + sum(held for _, held in running.values()) <= self.room:
+                    running[self.pool.submit(_work, job)] = job, waiting.pop(job)
+            for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
+                yield running.pop(future)[0], future.result()
+
+
+_shared: tuple[Ratings, Plan, Clock]
+
+
+def _start_worker(ratings: Ratings, plan: Plan, clock: Clock) -> None:
+    global _shared
+    _shared = ratings, plan, clock
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _work(job: Job) -> Outcome:
+    try:
+        if not job.validating:
+            _warm_up(job._replace(trial=0))
+        return jobs.run(job, *_shared)
+    except BadInput as refusal:
+        return str(refusal)
+    except MemoryError:
+        return f"{job.method} ran out of memory; use fewer ratings or another method"
+    except ZeroDivisionError:
+        return f"Surprise's {job.method} divides by zero on these ratings; try other settings"
+
+
+@cache
+def _warm_up(job: Job) -> None:
+    """Run on a few rows first, so that imports and compilation are not timed."""
+    ratings, _, clock = _shared
+    with contextlib.suppress(BadInput, ZeroDivisionError):
+        jobs.run(job, replace(ratings.take(slice(100)), catalogue=None), Plan(), clock)

@@ -1,0 +1,113 @@
+"""A whole comparison: tune if asked, score every method on every trial, and sum up."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from statistics import fmean, stdev
+
+import numpy as np
+
+from recommender.comparison import search
+from recommender.comparison.data import Plan
+from recommender.comparison.jobs import Job
+from recommender.comparison.metrics import Figures
+from recommender.comparison.runner import Machine, Outcome, Runner
+from recommender.predictors import registry
+from recommender.predictors.base import Ratings
+from recommender.predictors.settings import Settings
+from recommender.tuning import Tuning
+
+FIGURES = (
+    *("rmse", "mae", "precision", "recall", "f1"),
+    *("genre_precision", "genre_recall", "genre_f1", "fit_seconds", "predict_seconds"),
+)
+# What has just ended, how many jobs are done, and how many there are.
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass
+class Comparison:
+    plan: Plan
+    ratings: int
+    users: int
+    items: int
+    # How many ratings there are of each value, or in each of 20 bands.
+    distribution: dict[str, int]
+    # Each figure's mean over the trials and, under NAME_std, its standard deviation.
+    methods: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    refused: dict[str, str] = field(default_factory=dict)
+    tuned: dict[str, Settings] = field(default_factory=dict)
+    # Validation RMSE by chart, series and position.
+    curves: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+
+
+def compare(
+    ratings: Ratings,
+    methods: Sequence[str],
+    tuning: Tuning,
+    plan: Plan,
+    machine: Machine,
+    progress: Progress,
+    tune: bool = False,
+    curves: bool = False,
+) -> Comparison:
+    """With `tune`, each trial picks its own settings, since its test rows train other trials."""
+    plan.check(ratings)
+    sizes = (int(np.count_nonzero(n)) for n in (ratings.user_counts, ratings.item_counts))
+    result = Comparison(plan, len(ratings), next(sizes), next(sizes), _distribution(ratings))
+    trials = range(plan.count)
+    given = {name: registry.settings_of(name, tuning) for name in methods}
+    grids = {name: search.candidates(given[name]) if tune else [given[name]] for name in given}
+    searched = {name: grid for name, grid in grids.items() if len(grid) > 1}
+    points = list(search.curves(tuning)) if curves else []
+    tries = [Job(name, s, t, True) for name, grid in searched.items() for s in grid for t in trials]
+    tries += [job for *_, job in points]
+    total, ended = len(set(tries)) + len(given) * len(trials), []
+
+    def done(job: Job) -> None:
+        ended.append(job)
+        progress(job.method, len(ended), total)
+
+    with closing(Runner(ratings, plan, machine, done)) as runner:
+        tried = runner.run(tries)
+
+        def best(name: str, over: Sequence[int]) -> Settings:
+            def error(settings: Settings) -> float:
+                return fmean(_rmse(tried[Job(name, settings, t, True)]) for t in over)
+
+            return min(searched[name], key=error) if name in searched else given[name]
+
+        finals = {name: [Job(name, best(name, [t]), t) for t in trials] for name in given}
+        scored = runner.run([job for jobs in finals.values() for job in jobs])
+
+    for name, jobs in finals.items():
+        outcomes = [scored[job] for job in jobs]
+        if reasons := [outcome for outcome in outcomes if isinstance(outcome, str)]:
+            result.refused[name] = reasons[0]
+        else:
+            result.methods[name] = _summary([o for o in outcomes if not isinstance(o, str)])
+    result.tuned = {name: best(name, trials) for name in searched}
+    for chart, series, position, job in points:
+        if np.isfinite(error := _rmse(tried[job])):
+            result.curves.setdefault(chart, {}).setdefault(series, {})[position] = error
+    return result
+
+
+def _rmse(outcome: Outcome) -> float:
+    return np.inf if isinstance(outcome, str) else outcome["rmse"]
+
+
+def _summary(trials: list[Figures]) -> dict[str, float | None]:
+    summary: dict[str, float | None] = {}
+    for name in FIGURES:
+        values = [figures[name] for figures in trials if name in figures]
+        summary[name] = fmean(values) if values else None
+        summary[f"{name}_std"] = stdev(values) if len(values) > 1 else 0.0 if values else None
+    return summary
+
+
+def _distribution(ratings: Ratings) -> dict[str, int]:
+    values, counts = np.unique(ratings.value, return_counts=True)
+    if len(values) > 21:
+        counts, values = np.histogram(ratings.value, 20, (ratings.scale.low, ratings.scale.high))
+    return {f"{value:g}": int(count) for value, count in zip(values, counts, strict=False)}
