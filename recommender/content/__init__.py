@@ -7,6 +7,9 @@ scores      bags of tokens (`bag_of_items`, `bag_of_tastes`), `content_scores` a
 filters     `where`
 similar     `similar` for one item and `similar_lists` for many
 search      `find_titles`
+methods     `METHODS`: the list methods, each giving a score for every item
+estimate    `item_rating` for `predict` with no user, and `score_estimates` for `compare`
+warm        `warm_up`
 
 In a kernel, with `vectors = content.values.vectors` (or `content.titles.vectors`):
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from recommender.content.index import YEAR, ContentIndex
 from recommender.content.scores import tally
-from recommender.content.text import TITLE, label, labels
+from recommender.content.text import TITLE, label, labels, number
 from recommender.errors import BadInput
 from recommender.items import Scalar
 from recommender.query import Condition, Range
@@ -58,12 +58,5 @@ def _any_of(content: ContentIndex, field: str, values: list[Scalar]) -> np.ndarr
         if -1 not in tokens:
             mask |= tally(space, count, tokens, repeat(1.0)) == len(tokens)
     if content.is_numeric(field):
-        mask |= np.isin(content.column(field), [_number(value) for value in values])
+        mask |= np.isin(content.column(field), [number(value) for value in values])
     return mask
-
-
-def _number(value: Scalar) -> float:
-    try:
-        return float(str(value))
-    except ValueError:
-        return np.nan

@@ -5,6 +5,8 @@ from collections import Counter
 
 import numpy as np
 
+from recommender.content.nearest import is_known
+from recommender.content.recall import MEMORY
 from recommender.content.space import Space, with_room
 from recommender.content.text import is_number, split_year, title_sets, value_sets
 from recommender.content.titles import TitleIndex
@@ -14,7 +16,7 @@ from recommender.live.state import State
 
 YEAR = "year"
 _CACHED_COLUMNS = 64
-_LARGEST = 1e300
+_LARGEST = 1e150  # its square is still finite
 
 
 class ContentIndex:
@@ -23,6 +25,7 @@ class ContentIndex:
     values  the attributes that are sets; a dot product is the `content` similarity
     titles  every item's title words, with tokens of their own; a dot product is their cosine
     names   whole titles, for search
+    memory  what `similar` has found for each group of `values`
     """
 
     def __init__(self, state: State) -> None:
@@ -32,10 +35,12 @@ class ContentIndex:
         self.values = Space(value_sets, weights)
         self.titles = Space(title_sets, {})
         self.names = TitleIndex(state)
+        self.memory = np.zeros(0, MEMORY)
         self._edits = 0
         self._numbers: list[dict[str, float]] = []
         self._numeric: Counter[str] = Counter()
         self._columns: dict[str, np.ndarray] = {}
+        self._summaries: dict[str, tuple[float, float, float]] = {}
 
     def refresh(self) -> None:
         """Catch up with the catalogue. It costs nothing when nothing has changed."""
@@ -67,6 +72,26 @@ class ContentIndex:
     def is_numeric(self, field: str) -> bool:
         return self._numeric[field] > 0
 
+    def has_field(self, field: str) -> bool:
+        return self.is_numeric(field) or self.values.has_field(field)
+
+    def find(self, item: str) -> int:
+        """The item's number, or -1 for one that is deleted or has neither entry nor events."""
+        self.refresh()
+        number = self.state.items.numbers.get(item, -1)
+        return number if number >= 0 and is_known(self.state.item_stats, number) else -1
+
+    def numbers(self, item: int) -> dict[str, float]:
+        return self._numbers[item]
+
+    def summary(self, field: str) -> tuple[float, float, float]:
+        """The mean, range and standard deviation of a numeric field."""
+        if field not in self._summaries:
+            column = self.column(field)
+            known = column[~np.isnan(column)]
+            self._summaries[field] = known.mean(), np.ptp(known), known.std()
+        return self._summaries[field]
+
     def column(self, field: str) -> np.ndarray:
         """Each item's number in that field, or NaN. A view to read at once."""
         if field not in self._columns:
@@ -80,7 +105,7 @@ class ContentIndex:
     def field(self, name: str, *, others: tuple[str, ...] = ()) -> str:
         """The name as it is kept. If the catalogue has attributes, it must be one of them."""
         field = name.casefold()
-        if field in others or self.is_numeric(field) or self.values.has_field(field):
+        if field in others or self.has_field(field):
             return field
         known = self.values.fields_in_use().union(self.numeric_fields)
         if not known:
@@ -89,6 +114,7 @@ class ContentIndex:
         raise BadInput(f"no item has the attribute {name[:80]!r}; the catalogue has: {listed}")
 
     def _update_numbers(self, edited: list[int]) -> None:
+        self._summaries.clear()
         self._numeric.subtract(name for item in edited for name in self._numbers[item])
         for item in edited:
             self._numbers[item] = _numbers_of(self.state.catalogue[item])

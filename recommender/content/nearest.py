@@ -15,6 +15,8 @@ PICK = np.dtype([("score", "f8"), ("hash", "i8"), ("count", "i4"), ("item", "i4"
 NO_LIMIT = 2**62
 _POSTINGS_READ = 8192
 _ITEMS_READ = 1024
+_SMALL_GROUP = 8
+_STEP = 1e-9  # the least score that `rounded` keeps
 # Stands for a sum of zero, which would pass for a group not yet met.
 _TRACE = 1e-200
 
@@ -23,6 +25,12 @@ _TRACE = 1e-200
 def rounded(score: float) -> float:
     """Without the noise that depends on the order of a sum, which would break ties."""
     return np.rint(score * 1e9) / 1e9
+
+
+@kernel(_nrt=False)
+def is_known(stats: np.ndarray, item: int) -> bool:
+    """Whether one can ask about the item, as one can about a hidden one."""
+    return stats[item].catalogued or listable(stats[item])
 
 
 @kernel(_nrt=False)
@@ -85,32 +93,60 @@ def shortlist(
 ) -> int:
     """After `gather`, fill `picks` with the best listable items that score above zero.
 
-    Only items with at most `raters` raters count. Once `reads` items have been looked at, no
-    lower score is tried. Returns how many were picked.
+    Only items with at most `raters` raters count. Large groups are opened best first, and no
+    lower score is tried once they have given `reads` items to look at. Returns the number picked.
     """
-    members, met = vectors.members, vectors.met
-    scores = np.empty(found)
+    if len(picks) == 0:
+        return 0
+    large, scores, waiting = np.empty(found, np.int32), np.empty(found), 0
+    size, floor = np.int64(0), _STEP
     for index in range(found):
-        scores[index] = vectors.sums[met[index]]
-    size, level, batch = np.int64(0), np.inf, len(picks) + 4
-    while len(picks):
-        leaders = top(scores, batch)
+        group = vectors.met[index]
+        if vectors.sums[group] < floor - _STEP:
+            continue
+        score = rounded(vectors.sums[group])
+        if score < floor:
+            continue
+        if vectors.groups[group].size > _SMALL_GROUP:
+            large[waiting], scores[waiting] = group, score
+            waiting += 1
+            continue
+        size = _open(
+            vectors.members, vectors.groups[group].first, score, stats, raters, picks, size
+        )
+        floor = picks[size - 1].score if size == len(picks) else floor
+
+    level, batch = np.inf, np.int64(8)
+    while True:
+        leaders = top(scores[:waiting], batch)
         for index in leaders:
-            score = rounded(scores[index])
-            if score <= 0 or (size == len(picks) and score < picks[size - 1].score):
-                return size
-            if reads <= 0 and score < level:
-                return size
-            level, scores[index] = score, -np.inf
-            item = np.int64(vectors.groups[met[index]].first)
-            while item >= 0:
-                if stats[item].count <= raters and listable(stats[item]):
-                    size = offer(picks, size, item, score, stats)
-                item = members[item].next
-                reads -= 1
+            if scores[index] < floor or (reads <= 0 and scores[index] < level):
+                return int(size)
+            level, scores[index] = scores[index], -np.inf
+            opened = vectors.groups[large[index]]
+            size = _open(vectors.members, opened.first, level, stats, raters, picks, size)
+            floor = picks[size - 1].score if size == len(picks) else floor
+            reads -= opened.size
         if len(leaders) < batch:
-            break
+            return int(size)
         batch *= 8
+
+
+@kernel(_nrt=False)
+def _open(
+    members: np.ndarray,
+    first: int,
+    score: float,
+    stats: np.ndarray,
+    raters: int,
+    picks: np.ndarray,
+    size: int,
+) -> int:
+    item = np.int64(first)
+    while item >= 0:
+        if stats[item].count <= raters and listable(stats[item]):
+            size = offer(picks, size, item, score, stats)
+        item = members[item].next
     return size
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from recommender.content.index import ContentIndex
 from recommender.content.nearest import gather, release
 from recommender.content.space import Space
-from recommender.content.text import label
+from recommender.content.text import label, number
+from recommender.errors import BadInput
 
 Tastes = dict[str, dict[str, float]]
 
@@ -45,7 +46,10 @@ def chosen_fields(content: ContentIndex, attributes: Sequence[str]) -> np.ndarra
     """A mask over the fields of `values`: those named, or all if none is."""
     fields = content.values.fields
     chosen = np.full(len(fields), not attributes)
-    chosen[[fields[name] for name in map(content.field, attributes) if name in fields]] = True
+    names = [content.field(name) for name in attributes]
+    chosen[[fields[name] for name in names if name in fields]] = True
+    if not chosen.any() and any(map(content.is_numeric, names)):
+        raise BadInput("`attributes` names only numbers: compare by those with attribute-knn")
     return chosen
 
 
@@ -75,7 +79,14 @@ def content_scores(content: ContentIndex, bag: Bag) -> np.ndarray:
 def soft_set(content: ContentIndex, prefer: Tastes) -> np.ndarray:
     """For each item, the sum of the `prefer` weights of the values that it has."""
     tokens, weights = bag_of_tastes(content, prefer)
-    return tally(content.values, len(content.state.items), tokens, weights).round(9) + 0.0
+    scores = tally(content.values, len(content.state.items), tokens, weights)
+    for name, tastes in prefer.items():
+        if content.is_numeric(field := name.casefold()):
+            by_number = {number(value): weight for value, weight in tastes.items()}
+            column = content.column(field)
+            having = np.flatnonzero(np.isin(column, list(by_number)))
+            scores[having] += [by_number[value] for value in column[having].tolist()]
+    return scores.round(9) + 0.0
 
 
 def tally(space: Space, count: int, tokens: Iterable[int], weights: Iterable[float]) -> np.ndarray:

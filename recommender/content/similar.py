@@ -14,8 +14,19 @@ import numpy as np
 
 from recommender.compiled import kernel
 from recommender.content.index import ContentIndex
-from recommender.content.nearest import NO_LIMIT, PICK, gather, offer, release, rounded, shortlist
+from recommender.content.nearest import (
+    NO_LIMIT,
+    PICK,
+    gather,
+    is_known,
+    offer,
+    release,
+    rounded,
+    shortlist,
+)
+from recommender.content.recall import WIDTH, is_long, recall, remember
 from recommender.content.scores import chosen_fields
+from recommender.content.space import with_room
 from recommender.content.vectors import Vectors, vector
 from recommender.live.similarity import exact_row, row, similarity
 from recommender.live.tables import CUT_ROW, Tables, listable
@@ -67,7 +78,11 @@ def similar_lists(
     items = np.ascontiguousarray(items, np.int32)
     order = np.argsort(vectors.members["group"][items])
     fields = chosen_fields(content, attributes)
-    _fill(content.state.tables, vectors, fields, items, order, SOURCES.index(by), lists)
+    # What is remembered holds for all attributes together; edit -1 never matches it.
+    edits = content.state.edits if fields.all() else -1
+    content.memory = with_room(content.memory, len(vectors.groups))
+    tables, how = content.state.tables, SOURCES.index(by)
+    _fill(tables, vectors, content.memory, edits, fields, items, order, how, lists)
     return lists
 
 
@@ -75,6 +90,8 @@ def similar_lists(
 def _fill(
     tables: Tables,
     vectors: Vectors,
+    memory: np.ndarray,
+    edits: int,
     fields: np.ndarray,
     items: np.ndarray,
     order: np.ndarray,
@@ -82,59 +99,88 @@ def _fill(
     lists: SimilarLists,
 ) -> None:
     """The best of an item's row and of its group's n + 1 nearest are the best of all."""
-    stats, slots, totals = tables.items, tables.slots, tables.totals[0]
-    n, no_limit = lists.items.shape[1], np.int64(NO_LIMIT)
-    picks, alike, popular = np.empty(n, PICK), np.empty(n + 1, PICK), np.empty(n + 1, PICK)
-    group, scale = -1, 1.0
-    found = alike_count = popular_count = np.int64(0)
+    stats, n, no_limit = tables.items, lists.items.shape[1], np.int64(NO_LIMIT)
+    alike, popular = np.empty(max(n + 1, WIDTH), PICK), np.empty(n + 1, PICK)
+    gathered, scale = -1, 1.0
+    found = count = popular_count = np.int64(0)
     for place in order:
         item = np.int64(items[place])
-        if item < 0 or not (stats[item].catalogued or listable(stats[item])):
+        if item < 0 or not is_known(stats, item):
             continue
-        if by != _RATINGS and vectors.members[item].group != group:
-            group = vectors.members[item].group
+        neighbours, group = _neighbours(tables, item, n), vectors.members[item].group
+        if by != _RATINGS and group != gathered:
             release(vectors, found)
             tokens, weights, square = _bag(vectors, fields, item)
             scale = 1 / square if by == _HYBRID and square > 0 else 1.0
-            found = gather(vectors, tokens, weights)
-            alike_count = shortlist(vectors, stats, found, alike, no_limit, no_limit)
-            if alike_count <= n and popular_count == 0:
-                for other in range(totals.items):
-                    if listable(stats[other]):
-                        popular_count = offer(popular, popular_count, other, 0.0, stats)
-            if alike_count <= n:
+            if memory[group].edits == edits and memory[group].count > n:
+                gathered = -1
+                found, count = recall(vectors, stats, item, memory, neighbours, alike[: n + 1])
+            else:
+                gathered, found = group, gather(vectors, tokens, weights)
+                worthwhile = edits > 0 and is_long(vectors, tokens)
+                room = len(alike) if worthwhile else n + 1
+                count = shortlist(vectors, stats, found, alike[:room], no_limit, no_limit)
+                if worthwhile:
+                    remember(memory, group, edits, alike[:count])
+            if count <= n:
+                popular_count = popular_count or _most_rated(
+                    stats[: tables.totals[0].items], popular
+                )
                 for pick in popular[:popular_count]:
                     if rounded(vectors.sums[vectors.members[pick.item].group]) <= 0:
-                        alike_count = offer(alike, alike_count, np.int64(pick.item), 0.0, stats)
-
-        neighbours = _neighbours(tables, item, n)
-        values, size = np.empty(len(neighbours)), np.int64(0)
-        for index in range(len(neighbours)):
-            other = np.int64(neighbours[index].item)
-            values[index] = value = similarity(
-                neighbours[index], stats[item].squares, stats[other].squares, totals.shrinkage
-            )
-            if value > 0 and listable(stats[other]):
-                slots[other] = index
-                if by != _CONTENT:
-                    score = rounded(vectors.sums[vectors.members[other].group] * scale + value)
-                    size = offer(picks, size, other, score, stats)
-        if size:
-            lists.sources[place] = by
-        for pick in alike[:alike_count]:
-            other = np.int64(pick.item)
-            if other != item and (by == _CONTENT or slots[other] < 0):
-                score = rounded(vectors.sums[vectors.members[other].group] * scale)
-                size = offer(picks, size, other, score, stats)
-
-        for index in range(size):
-            slot = slots[picks[index].item]
-            lists.items[place, index] = picks[index].item
-            lists.scores[place, index] = picks[index].score
-            lists.similarities[place, index] = values[slot] if slot >= 0 else 0.0
-        for neighbour in neighbours:
-            slots[neighbour.item] = -1
+                        count = offer(alike, count, np.int64(pick.item), 0.0, stats)
+        _write(tables, vectors, item, neighbours, alike[:count], scale, by, lists, place)
     release(vectors, found)
+
+
+@kernel
+def _write(
+    tables: Tables,
+    vectors: Vectors,
+    item: int,
+    neighbours: np.ndarray,
+    alike: np.ndarray,
+    scale: float,
+    by: int,
+    lists: SimilarLists,
+    place: int,
+) -> None:
+    """Fill one list, given the content similarities in `vectors.sums`."""
+    stats, slots, shrinkage = tables.items, tables.slots, tables.totals[0].shrinkage
+    picks, values = np.empty(lists.items.shape[1], PICK), np.empty(len(neighbours))
+    size = np.int64(0)
+    for index in range(len(neighbours)):
+        other = np.int64(neighbours[index].item)
+        value = similarity(neighbours[index], stats[item].squares, stats[other].squares, shrinkage)
+        if value > 0 and listable(stats[other]):
+            slots[other], values[index] = index, value
+            if by != _CONTENT:
+                score = rounded(vectors.sums[vectors.members[other].group] * scale + value)
+                size = offer(picks, size, other, score, stats)
+    if size:
+        lists.sources[place] = by
+    for pick in alike:
+        other = np.int64(pick.item)
+        if other != item and (by == _CONTENT or slots[other] < 0):
+            score = rounded(vectors.sums[vectors.members[other].group] * scale)
+            size = offer(picks, size, other, score, stats)
+
+    for index in range(size):
+        slot = slots[picks[index].item]
+        lists.items[place, index] = picks[index].item
+        lists.scores[place, index] = picks[index].score
+        lists.similarities[place, index] = values[slot] if slot >= 0 else 0.0
+    for neighbour in neighbours:
+        slots[neighbour.item] = -1
+
+
+@kernel(_nrt=False)
+def _most_rated(stats: np.ndarray, picks: np.ndarray) -> int:
+    size = np.int64(0)
+    for item in range(len(stats)):
+        if listable(stats[item]):
+            size = offer(picks, size, item, 0.0, stats)
+    return int(size)
 
 
 @kernel(inline="always")

@@ -1,5 +1,6 @@
 """Attribute values and titles, reduced to what is compared."""
 
+import math
 import re
 import unicodedata
 from typing import TypeGuard
@@ -38,6 +39,14 @@ def split_year(title: str) -> tuple[str, int | None]:
 
 def is_number(value: object) -> TypeGuard[float]:
     return type(value) in (int, float)
+
+
+def number(value: Scalar) -> float:
+    """A value that a query names, as a number. NaN if it is none."""
+    try:
+        return float(str(value))
+    except ValueError:
+        return math.nan
 
 
 def label(value: Scalar) -> str:

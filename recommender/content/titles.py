@@ -6,13 +6,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recommender.compiled import kernel
 from recommender.content.space import with_room
 from recommender.content.text import split_year, words
 from recommender.live.state import State
 
-_ARTICLES = "the|a|an|le|la|les|l|el|los|las|il|der|die|das|un|une|den|det"
-_ARTICLE_LAST = re.compile(rf"(.*), ({_ARTICLES})(['’]?)(:.*|\s*)", re.IGNORECASE | re.DOTALL)
-_ARTICLE_FIRST = re.compile(rf"^(?:{_ARTICLES}) ")
+_ARTICLES = (
+    "the",
+    "a",
+    "an",
+    "le",
+    "la",
+    "les",
+    "l",
+    "el",
+    "los",
+    "las",
+    "il",
+    "der",
+    "die",
+    "das",
+)
+_ARTICLE_LAST = re.compile(rf"(.*), ({'|'.join(_ARTICLES)})(['’]?)(:.*|\s*)", re.I | re.DOTALL)
 _OTHER_NAME = re.compile(r"\((?:a\.k\.a\. )?([^()]*)\)")
 _QUERY_WORDS = 20
 
@@ -30,8 +45,10 @@ class TitleIndex:
     def __init__(self, state: State) -> None:
         self._state = state
         self._edits = 0
-        # "Matrix, The (1999)" is kept as "| the matrix | ~ matrix ~ 1999".
-        self._texts = np.zeros(0, np.dtypes.StringDType())
+        # "Matrix, The (1999)" is kept as "| the ~ matrix | 1999", and all of them end to end.
+        self._texts: list[bytes] = []
+        self._joined, self._starts = np.frombuffer(b"", np.uint8), np.zeros(1, np.int64)
+        self._lengths = np.zeros(0, np.int64)
         self._hashes = np.zeros(0, [("name", "i8"), ("dated", "i8")])
 
     def titled(self, titles: list[str], years: np.ndarray) -> np.ndarray:
@@ -46,50 +63,65 @@ class TitleIndex:
         self._refresh(years)
         title, year = split_year(text)
         name = _name(title)
-        needed = sorted(set(_bare(name).split()), key=len, reverse=True)[:_QUERY_WORDS]
-        if not needed:
-            return Matches(np.zeros(0, np.int64), np.zeros(0, bool))
-        items = np.flatnonzero(_holding(self._texts[: len(years)], f" {needed[0]}"))
-        for word in needed[1:]:
-            items = items[_holding(self._texts[items], f" {word}")]
+        needed = sorted(set(name.partition("~ ")[2].split()), key=len, reverse=True)
+        items = np.arange(len(self._starts) - 1 if needed else 0)
+        for word in needed[:_QUERY_WORDS]:
+            items = items[self._holding(items, f" {word}")]
         if year is not None:
             items = items[(years[items] == year) | np.isnan(years[items])]
-        return Matches(items, _exact(self._texts[items], years[items], name))
+        return Matches(items, self._exact(items, years[items], name))
+
+    def _exact(self, items: np.ndarray, years: np.ndarray, name: str) -> np.ndarray:
+        """By the strictest reading that fits: "Heat" is "The Heat" only if there is no "Heat"."""
+        readings = [(name, np.ones(len(items), bool))]
+        start, _, last = name.rpartition(" ")
+        if len(last) == 4 and last.isdecimal():
+            readings.append((start, years == int(last)))
+        for reading, dated in readings:
+            for form in (f"| {reading} |", f"~ {reading.partition('~ ')[2]} |"):
+                if (exact := self._holding(items, form) & dated).any():
+                    return exact
+        return exact
+
+    def _holding(self, items: np.ndarray, part: str) -> np.ndarray:
+        wanted = np.frombuffer(part.encode(errors="replace"), np.uint8)
+        return _holding(self._joined, self._starts, items, wanted)
 
     def _refresh(self, years: np.ndarray) -> None:
         state = self._state
-        self._texts = with_room(self._texts, len(years))
         self._hashes = with_room(self._hashes, len(years))
         if state.edits == self._edits:
             return
+        self._texts += [b""] * (len(years) - len(self._texts))
+        self._lengths = with_room(self._lengths, len(years))
         for item in np.flatnonzero(state.item_stats["edited"] > self._edits).tolist():
-            entry = state.catalogue[item]
-            if entry is None or not entry.title:
-                self._texts[item], self._hashes[item] = "", (0, 0)
-                continue
-            title, year = split_year(entry.title)[0], years[item]
-            year, names = 0 if math.isnan(year) else int(year), _names(title)
-            forms = [f"| {name} | ~ {_bare(name)} ~" for name in names]
-            self._texts[item] = " ".join([*forms, str(year or "")])
-            self._hashes[item] = hash((names[0], 0)), hash((names[0], year))
+            entry, text, hashes = state.catalogue[item], b"", (0, 0)
+            if entry and entry.title:
+                names = _names(split_year(entry.title)[0])
+                year = 0 if math.isnan(years[item]) else int(years[item])
+                text = f"| {' | '.join(names)} | {year or ''}".encode()
+                hashes = hash((names[0], 0)), hash((names[0], year))
+            self._texts[item], self._lengths[item], self._hashes[item] = text, len(text), hashes
+        self._joined = np.frombuffer(b"".join(self._texts), np.uint8)
+        self._starts = np.append(0, np.cumsum(self._lengths[: len(years)]))
         self._edits = state.edits
 
 
-def _exact(texts: np.ndarray, years: np.ndarray, name: str) -> np.ndarray:
-    """By the strictest reading that fits any: "Heat" is "The Heat" only if there is no "Heat"."""
-    readings = [(name, np.ones(len(texts), bool))]
-    start, _, last = name.rpartition(" ")
-    if start and len(last) == 4 and last.isdecimal():
-        readings.append((start, years == int(last)))
-    for reading, dated in readings:
-        for form in (f"| {reading} |", f"~ {_bare(reading)} ~"):
-            if (exact := _holding(texts, form) & dated).any():
-                return exact
-    return exact
-
-
-def _holding(texts: np.ndarray, part: str) -> np.ndarray:
-    return np.strings.find(texts, part) >= 0
+@kernel
+def _holding(
+    text: np.ndarray, starts: np.ndarray, items: np.ndarray, part: np.ndarray
+) -> np.ndarray:
+    """Whether each item's stretch of the text holds `part`, which is two bytes or more."""
+    found = np.zeros(len(items), np.bool_)
+    first, second = part[0], part[1]
+    for index in range(len(items)):
+        for at in range(starts[items[index]], starts[items[index] + 1] - len(part) + 1):
+            if (text[np.uint64(at)] == first) & (text[np.uint64(at + 1)] == second):
+                same = 2
+                while same < len(part) and text[at + same] == part[same]:
+                    same += 1
+                found[index] |= same == len(part)
+    return found
 
 
 def _names(title: str) -> list[str]:
@@ -99,11 +131,10 @@ def _names(title: str) -> list[str]:
 
 
 def _name(title: str) -> str:
+    """Its article if it has one, a tilde, and its other words."""
     if moved := _ARTICLE_LAST.fullmatch(title):
         rest, article, elided, subtitle = moved.groups()
         title = f"{article}{elided or ' '}{rest}{subtitle}"
-    return " ".join(words(title) or title.split())
-
-
-def _bare(name: str) -> str:
-    return _ARTICLE_FIRST.sub("", name)
+    found = words(title) or title.split()
+    found.insert(len(found) > 1 and found[0] in _ARTICLES, "~")
+    return " ".join(found)

@@ -1,0 +1,99 @@
+"""Manhattan distance over attributes.
+
+    d(x, y) = Σ over numbers  w · |x − y| / spread  +  Σ over sets  w · |A Δ B| / (|A| + |B|)
+
+The sums run over the attributes that x has, and w is the attribute's weight. The spread is the
+range (min-max) or the standard deviation (z-score), and a number that y lacks counts as the mean.
+A set's term is the distance between its 0/1 columns, scaled to 0-1: unscaled, a cast or a plot
+would drown the rest, and make the items with the fewest values everyone's nearest.
+"""
+
+from collections.abc import Collection
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from recommender.compiled import kernel
+from recommender.content.index import YEAR, ContentIndex
+from recommender.content.text import TITLE
+from recommender.content.vectors import Vectors, vector
+from recommender.errors import BadInput
+from recommender.tuning import Tuning
+
+ATTRIBUTE_KNN = "attribute-knn"
+
+
+class KnnSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    scaling: Literal["min-max", "z-score"] = "min-max"
+    attributes: list[str] = []  # those that the distance covers; by default all
+    k: Annotated[int, Meta(ge=1, le=1000)] = 9
+    estimate: Literal["mean", "vote"] = "mean"
+
+
+def knn_settings(tuning: Tuning) -> KnnSettings:
+    try:
+        return msgspec.convert(tuning.method.get(ATTRIBUTE_KNN, {}), KnnSettings)
+    except msgspec.ValidationError as error:
+        allowed = ", ".join(KnnSettings.__struct_fields__)
+        raise BadInput(f"[method.{ATTRIBUTE_KNN}]: {error}; its settings are: {allowed}") from None
+
+
+class Ruler:
+    """Measures the catalogue as it stands now, `without` the attributes named."""
+
+    def __init__(self, content: ContentIndex, without: Collection[str] = ()) -> None:
+        content.refresh()
+        self._content = content
+        self.settings = knn_settings(content.state.tuning)
+        sets = content.values.fields
+        names = {content.field(name) for name in self.settings.attributes}
+        if not names:
+            names = {*sets, *content.numeric_fields}.difference(without)
+            # Title words stand in for attributes, so here they serve only if there are none.
+            if any(map(content.has_field, names - {TITLE, YEAR})):
+                names.discard(TITLE)
+        self._names = names.difference(without)
+        self._sets = np.array([name in self._names for name in sets], bool)
+
+    def distances(self, item: int) -> np.ndarray | None:
+        """From the item to every item, or None if it has none of the attributes."""
+        content = self._content
+        result = np.empty(len(content.state.items))
+        measured = _set_distances(content.values.vectors, self._sets, item, result)
+        for name in sorted(self._names.intersection(content.numbers(item))):
+            mean, extent, deviation = content.summary(name)
+            spread = extent if self.settings.scaling == "min-max" else deviation
+            weight = content.weights.get(name, 1.0)
+            measured |= weight > 0
+            if extent > 0 and spread > 0:
+                _add_differences(content.column(name), item, mean, weight / spread, result)
+        return result.round(9) if measured else None
+
+
+@kernel
+def _set_distances(vectors: Vectors, fields: np.ndarray, item: int, result: np.ndarray) -> bool:
+    """|A Δ B| / (|A| + |B|) is 1 − 2·|A ∩ B| / (|A| + |B|), and a weight squared is w / |A|."""
+    shared, total = np.zeros(len(vectors.groups)), 0.0
+    for entry in vector(vectors, item):
+        token, own = vectors.tokens[entry.token], entry.weight * entry.weight
+        if own > 0 and fields[token.field]:
+            total += own
+            for at in range(token.start, token.start + token.length):
+                posting = vectors.postings[at]
+                other = posting.weight * posting.weight
+                shared[posting.group] += 2 * own * other / (own + other)
+    for other_item in range(len(result)):
+        result[other_item] = max(total - shared[vectors.members[other_item].group], 0.0)
+    return total > 0
+
+
+@kernel(_nrt=False)
+def _add_differences(
+    column: np.ndarray, item: int, mean: float, factor: float, result: np.ndarray
+) -> None:
+    own = column[item]
+    for other in range(len(result)):
+        value = column[other]
+        result[other] += factor * abs(own - (value if value == value else mean))

@@ -1,0 +1,164 @@
+"""An item's rating with no user in view, and how well attributes predict one."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from recommender.content.distance import ATTRIBUTE_KNN, Ruler
+from recommender.content.index import ContentIndex
+from recommender.content.nearest import best
+from recommender.errors import BadInput
+from recommender.events import DEFAULT_SCALE
+from recommender.items import Item
+from recommender.live.state import State
+from recommender.live.tables import ONE
+from recommender.query import Prediction
+from recommender.tuning import Tuning
+
+# How TMDb, IMDb and other exports name their audience's mean rating, likeliest first.
+_VOTES = (
+    *("voteaverage", "averagerating", "imdbscore", "imdbrating", "tmdbscore", "avgvote"),
+    *("avgrating", "meanrating", "userscore", "score", "rating"),
+)
+_VOTE_TOPS = (5, 10, 100)
+_TRIED_KS = range(2, 10)
+_MOST_PROBES = 5000
+
+
+class KnnScore(msgspec.Struct):
+    """`accuracy` is the majority vote's on rounded values; the errors are those of the mean."""
+
+    k: int
+    accuracy: float
+    rmse: float
+    mae: float
+
+
+class KnnReport(msgspec.Struct):
+    """`commonest_accuracy` and `mean_rmse` are what guessing with no attributes achieves."""
+
+    attribute: str
+    items: int
+    tested: int
+    commonest: float
+    commonest_accuracy: float
+    mean_rmse: float
+    scores: list[KnnScore]
+
+
+def item_rating(content: ContentIndex, item: str) -> Prediction:
+    """The item's mean rating or, if nobody has rated it, that of its nearest by attributes.
+
+    Where no catalogued item has a rating, a vote average attribute stands in for ratings.
+    """
+    state, number = content.state, content.find(item)
+    stats, totals, scale = state.item_stats, state.totals, state.scale
+    if number >= 0 and (count := stats["star_count"][number]):
+        return Prediction(float(stats["star_sum"][number] / ONE / count), "mean", False)
+
+    with np.errstate(invalid="ignore"):
+        known = np.where(stats["catalogued"], stats["star_sum"] / ONE / stats["star_count"], np.nan)
+    if np.isnan(known).all() and (field := _vote_field(content)):
+        votes = _votes(content, field)
+        top = next((top for top in _VOTE_TOPS if np.nanmax(votes) <= top), np.nanmax(votes))
+        known = scale.low + votes / top * (scale.high - scale.low)
+        if number >= 0 and not np.isnan(known[number]):
+            return Prediction(float(known[number]), field, False)
+
+    ruler = Ruler(content)
+    if number >= 0 and len(
+        nearest := _nearest_values(content, ruler, number, known, ruler.settings.k)
+    ):
+        rating = nearest.mean() if ruler.settings.estimate == "mean" else _vote(nearest)
+        return Prediction(float(np.clip(rating, scale.low, scale.high)), ATTRIBUTE_KNN, False)
+    if totals["star_count"]:
+        return Prediction(float(totals["star_sum"] / ONE / totals["star_count"]), "mean", True)
+    middle = (scale.low + scale.high) / 2 if np.isnan(known).all() else np.nanmean(known)
+    return Prediction(float(middle), "mean", True)
+
+
+def score_estimates(
+    items: Sequence[Item], tuning: Tuning, attribute: str | None = None
+) -> KnnReport:
+    """Predict each item's `attribute` from the other items, by their other attributes.
+
+    Of a large catalogue, a fixed sample is predicted, still from all of the others.
+    """
+    state = State(tuning, DEFAULT_SCALE)
+    state.put_items(items)
+    content = ContentIndex(state)
+    content.refresh()
+    field = _vote_field(content) if attribute is None else attribute.casefold()
+    if field is None or not content.is_numeric(field):
+        numeric = ", ".join(content.numeric_fields[:40]) or "none"
+        lack = "no vote average" if attribute is None else f"no number named {attribute[:80]!r}"
+        raise BadInput(f"the items have {lack} to predict; their numeric attributes: {numeric}")
+    known = _votes(content, field) if _is_vote(field) else content.column(field)
+    valued = np.flatnonzero(~np.isnan(known))
+    if len(valued) <= max(_TRIED_KS):
+        raise BadInput(f"at least {max(_TRIED_KS) + 1} items need a value for `{field}`")
+    probes = valued[np.argsort(state.item_stats["hash"][valued])[:_MOST_PROBES]]
+    ruler = Ruler(content, without=[field])
+    found = [
+        _nearest_values(content, ruler, item, known, max(_TRIED_KS)) for item in probes.tolist()
+    ]
+    tested = np.array([len(values) > 0 for values in found])
+    if not tested.any():
+        raise BadInput(f"the items have no other attributes to predict `{field}` from")
+
+    nearest, truth = np.array([values for values in found if len(values)]), known[probes[tested]]
+    scores = []
+    for k in _TRIED_KS:
+        votes, errors = [_vote(row) for row in nearest[:, :k]], nearest[:, :k].mean(axis=1) - truth
+        accuracy = np.mean(votes == _whole(truth))
+        scores.append(KnnScore(k, float(accuracy), _rms(errors), float(np.abs(errors).mean())))
+    commonest = _vote(np.sort(known[valued]))
+    accuracy, spread = np.mean(_whole(truth) == commonest), _rms(truth - known[valued].mean())
+    return KnnReport(field, len(valued), len(truth), commonest, float(accuracy), spread, scores)
+
+
+def _nearest_values(
+    content: ContentIndex, ruler: Ruler, item: int, known: np.ndarray, k: int
+) -> np.ndarray:
+    """`known` for the k nearest other items that have it, nearest first."""
+    distances = ruler.distances(item)
+    if distances is None:
+        return np.zeros(0)
+    scores = np.where(np.isnan(known), -np.inf, -distances)
+    scores[item] = -np.inf
+    return known[best(scores, content.state.item_stats, k)["item"]]
+
+
+def _vote(values: np.ndarray) -> float:
+    """The commonest rounded value. Of equally common ones, the first met wins."""
+    return Counter(_whole(values).tolist()).most_common(1)[0][0]
+
+
+def _whole(values: np.ndarray) -> np.ndarray:
+    return np.floor(values + 0.5)
+
+
+def _rms(errors: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(errors**2)))
+
+
+def _plain(field: str) -> str:
+    return re.sub("[ _-]", "", field)
+
+
+def _is_vote(field: str) -> bool:
+    return _plain(field) in _VOTES
+
+
+def _vote_field(content: ContentIndex) -> str | None:
+    fields = [f for f in content.numeric_fields if _is_vote(f) and (content.column(f) > 0).any()]
+    return min(fields, key=lambda field: _VOTES.index(_plain(field)), default=None)
+
+
+def _votes(content: ContentIndex, field: str) -> np.ndarray:
+    """Exports write 0 for an item that nobody has voted on."""
+    column = content.column(field)
+    return np.where(column > 0, column, np.nan)

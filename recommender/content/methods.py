@@ -1,0 +1,110 @@
+"""The list methods that go by attributes.
+
+Each takes the index, the query and the timelines of its users or visitor. It gives a float64
+score for every item, higher for a better one, and -inf for one that is no result, as `like` itself
+is not. Taking off hidden, rated and filtered items is left to the caller.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from recommender.content.distance import ATTRIBUTE_KNN, Ruler
+from recommender.content.index import ContentIndex
+from recommender.content.peers import nearest_users
+from recommender.content.scores import bag_of_items, bag_of_tastes, content_scores, soft_set
+from recommender.errors import BadInput
+from recommender.query import Query
+
+Timelines = Sequence[np.ndarray]
+Method = Callable[[ContentIndex, Query, Timelines], np.ndarray]
+
+_PEERS = 10
+_LATEST_EVENTS = 200
+# The weight of a middling rating. Lower ones push similar items away.
+_INDIFFERENT = 0.5
+
+
+def by_content(content: ContentIndex, query: Query, lines: Timelines) -> np.ndarray:
+    """The `content` similarity to `like` and `prefer` or, with neither, to the timelines."""
+    if query.like is None and not query.prefer:
+        if not query.members and not query.ratings:
+            raise BadInput("the method `content` needs `like`, `prefer`, `user` or `ratings`")
+        items, weights = _tastes(content, lines)
+        return content_scores(content, bag_of_items(content, items, weights))
+    scores = content_scores(content, bag_of_tastes(content, query.prefer))
+    if query.like is not None:
+        like = _like(content, query, "content")
+        scores += content_scores(content, bag_of_items(content, [like]))
+        scores[like] = -np.inf
+    return scores
+
+
+def by_soft_set(content: ContentIndex, query: Query, lines: Timelines) -> np.ndarray:
+    if not query.prefer:
+        raise BadInput('the method `soft-set` needs `prefer`, such as {"genres": {"Drama": 0.8}}')
+    return soft_set(content, query.prefer)
+
+
+def by_attribute_knn(content: ContentIndex, query: Query, lines: Timelines) -> np.ndarray:
+    """1 / (1 + d), where d is the distance from `like`."""
+    return _closeness(content, _like(content, query, ATTRIBUTE_KNN))
+
+
+def by_user_item_knn(content: ContentIndex, query: Query, lines: Timelines) -> np.ndarray:
+    """As attribute-knn, among what the 10 nearest users have and the user has not."""
+    if not query.members and not query.ratings:
+        raise BadInput("the method `user-item-knn` needs `user` or `ratings`, and `like`")
+    state = content.state
+    closeness = _closeness(content, _like(content, query, "user-item-knn"))
+    scores = np.full(len(closeness), -np.inf)
+    for peer in nearest_users(state, lines, state.users.find(query.members), _PEERS):
+        items = state.timeline(peer)["item"]
+        scores[items] = closeness[items]
+    for line in lines:
+        scores[line["item"][state.kinds.takes_off[line["type"]]]] = -np.inf
+    return scores
+
+
+METHODS: dict[str, Method] = {
+    "content": by_content,
+    "soft-set": by_soft_set,
+    ATTRIBUTE_KNN: by_attribute_knn,
+    "user-item-knn": by_user_item_knn,
+}
+
+
+def _like(content: ContentIndex, query: Query, method: str) -> int:
+    if query.like is None:
+        raise BadInput(f"the method `{method}` needs `like`, the item to resemble")
+    item = content.find(str(query.like))
+    if item < 0:
+        raise BadInput(f"`like` names no known item: {str(query.like)[:80]!r}")
+    return item
+
+
+def _closeness(content: ContentIndex, like: int) -> np.ndarray:
+    distances = Ruler(content).distances(like)
+    if distances is None:
+        name = content.state.items.ids[like][:80]
+        raise BadInput(f"the item {name!r} has no attributes to compare; import some with --items")
+    scores = 1 / (1 + distances)
+    scores[like] = -np.inf
+    scores[~content.state.item_stats["catalogued"]] = -np.inf
+    return scores
+
+
+def _tastes(content: ContentIndex, lines: Timelines) -> tuple[np.ndarray, np.ndarray]:
+    """Items and signed weights. The k-th latest counts 1/√(1 + k), and each person alike."""
+    items, weights = [np.zeros(0, np.int32)], [np.zeros(0)]
+    disliked = content.state.kinds.number("dislike")
+    for line in lines:
+        latest = line[::-1][:_LATEST_EVENTS]
+        judged = ~np.isnan(latest["rating"]) | (latest["type"] == disliked)
+        liking = np.where(judged, 2 * (latest["weight"] - _INDIFFERENT), latest["weight"])
+        # A visitor's ratings, like a basket, share one time and so one age.
+        age = np.searchsorted(-latest["time"], -latest["time"])
+        liking = liking / np.sqrt(1 + age)
+        items.append(latest["item"])
+        weights.append(liking / (np.abs(liking).sum() or 1))
+    return np.concatenate(items), np.concatenate(weights)
