@@ -11,23 +11,11 @@ from recommender.content.space import with_room
 from recommender.content.text import split_year, words
 from recommender.live.state import State
 
-_ARTICLES = (
-    "the",
-    "a",
-    "an",
-    "le",
-    "la",
-    "les",
-    "l",
-    "el",
-    "los",
-    "las",
-    "il",
-    "der",
-    "die",
-    "das",
+# Only these may be left out, or "Die Hard" and "La La Land" would lose a word.
+_ARTICLES = ("the", "a", "an")
+_ARTICLE_LAST = re.compile(
+    r"(.*), (the|an?|l[aeo]s?|l|el|il|der|die|das|de[nt]|une?)(['’]?)(:.*|\s*)", re.I | re.DOTALL
 )
-_ARTICLE_LAST = re.compile(rf"(.*), ({'|'.join(_ARTICLES)})(['’]?)(:.*|\s*)", re.I | re.DOTALL)
 _OTHER_NAME = re.compile(r"\((?:a\.k\.a\. )?([^()]*)\)")
 _QUERY_WORDS = 20
 

@@ -1,0 +1,67 @@
+"""Small states to test on, and content similarity computed the plain way."""
+
+import math
+
+import numpy as np
+
+from recommender.content.index import ContentIndex
+from recommender.events import DEFAULT_SCALE
+from recommender.items import Item
+from recommender.live.state import State
+from recommender.tuning import Tuning
+
+
+def film(name, title=None, year=None, hidden=False, **attributes):
+    return Item(str(name), title, year, hidden, attributes=attributes)
+
+
+def indexed(items=(), ratings=(), **tuning):
+    content = ContentIndex(State(Tuning(**tuning), DEFAULT_SCALE))
+    if items:
+        content.state.put_items(items)
+    rate(content.state, ratings)
+    return content
+
+
+def rate(state, ratings):
+    """Apply (user, item, stars), a minute apart."""
+    for minute, (user, item, stars) in enumerate(ratings):
+        items, time = state.add_items([str(item)]), 10**12 + minute * 60_000
+        state.merge(state.add_users([str(user)]), state.visitor_timeline(items, [stars], time))
+
+
+def by_id(content, scores):
+    """The items that are results, with their scores."""
+    pairs = zip(content.state.items.ids, scores.tolist(), strict=True)
+    return {item: score for item, score in pairs if score > -np.inf}
+
+
+def cosine_sum(x, y, weights=None, only=None):
+    total = 0.0
+    for name in x.attributes.keys() & y.attributes.keys() if x and y else ():
+        if isinstance(x.attributes[name], list) and (not only or name in only):
+            a, b = set(x.attributes[name]), set(y.attributes[name])
+            if a & b:
+                total += (weights or {}).get(name, 1) * len(a & b) / math.sqrt(len(a) * len(b))
+    return total
+
+
+def random_films(count, seed, cast=0):
+    """With few genres, so that many tie, and optionally a cast that sets each one apart."""
+    random = np.random.default_rng(seed)
+
+    def some(prefix, of, most):
+        return [f"{prefix}{n}" for n in random.choice(of, random.integers(1, most + 1), False)]
+
+    return [
+        film(
+            n, hidden=n % 11 == 0, genres=some("g", 6, 3), cast=some("c", 60, cast) if cast else []
+        )
+        for n in range(count)
+    ]
+
+
+def random_ratings(count, users, items, seed):
+    random = np.random.default_rng(seed)
+    columns = random.integers(users, size=count), items * random.random(count) ** 2
+    return [(user, int(item), random.integers(1, 6)) for user, item in zip(*columns, strict=True)]

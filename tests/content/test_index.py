@@ -1,0 +1,176 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from recommender.content.filters import where
+from recommender.content.nearest import candidates
+from recommender.content.scores import bag_of_items, bag_of_tastes, content_scores, soft_set
+from recommender.content.similar import similar
+from recommender.content.warm import warm_up
+from recommender.errors import BadInput
+from recommender.items import Item
+from recommender.query import Range
+from tests.content.plain import by_id, cosine_sum, film, indexed, random_films, random_ratings
+
+
+def against(content, item, **options):
+    bag = bag_of_items(content, content.state.items.find([item]), **options)
+    return by_id(content, content_scores(content, bag))
+
+
+def test_the_worked_example_of_content():
+    same = {"genres": ["a", "b"], "directors": "d", "countries": ["us"]}
+    x = film("x", cast=[1, 2, 3, 4], writers=["w"], **same)
+    y = film("y", cast=[1, 2, 3, 5, 6], writers=["w", "v"], **same)
+    assert similar(indexed([x, y]), "x", 1, "content").items[0].score == pytest.approx(4.3779, 1e-5)
+
+
+def test_the_worked_example_of_soft_sets():
+    genres = ["Adventure Fantasy Animation", "Adventure Animation", "Adventure", "Fantasy", "War"]
+    content = indexed([film(n, genres=names.split()) for n, names in enumerate(genres)])
+    prefer = {"genres": {"Adventure": 0.8, "fantasy": 0.3, "Animation": 0.9, "Unheard of": 5}}
+    assert soft_set(content, prefer).tolist() == [2.0, 1.7, 0.8, 0.3, 0]
+
+
+def test_soft_sets_take_numbers_and_negative_weights():
+    content = indexed([film(0, year=1999, genres=["a"]), film(1, year=2000, genres=["a"])])
+    assert soft_set(content, {"Year": {"1999": 2}, "genres": {"a": -0.5}}).tolist() == [1.5, -0.5]
+
+
+values = st.lists(st.sampled_from("abcde"), max_size=4)
+names = st.integers(0, 7).map(str)
+entries = st.builds(
+    film, names, hidden=st.booleans(), genres=values, cast=values, price=st.integers(0, 3)
+) | st.builds(Item, names, deleted=st.just(True))
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(st.lists(entries, min_size=1, max_size=5), min_size=1, max_size=12))
+def test_any_edits_give_what_the_final_catalogue_gives(batches):
+    weights = {"cast": 0.5}
+    content, final = indexed(attribute_weights=weights), {}
+    for batch in batches:
+        batch = list({entry.item: entry for entry in batch}.values())
+        content.state.put_items(batch)
+        content.refresh()
+        content.column("price")
+        final |= {entry.item: entry for entry in batch}
+    fresh = indexed(sorted(final.values(), key=lambda e: e.item), attribute_weights=weights)
+    for name, entry in final.items():
+        expected = {other: cosine_sum(entry, final[other], weights) for other in final}
+        assert against(content, name) == pytest.approx(expected)
+        assert similar(content, name, 4) == similar(fresh, name, 4)
+    prices = [final[name].attributes.get("price", np.nan) for name in content.state.items.ids]
+    np.testing.assert_array_equal(content.column("price"), prices)
+    for genre in "abcde":
+        token = content.values.token("genres", genre)
+        counted = content.values.vectors.tokens["items"][token] if token >= 0 else 0
+        assert counted == sum(genre in e.attributes.get("genres", ()) for e in final.values())
+
+
+def test_repeated_edits_do_not_grow_the_index():
+    content, sizes = indexed(random_films(20, seed=0)), []
+    for edit in range(600):
+        content.state.put_items([film(3, f"title{edit}", cast=[f"new{edit}", f"newer{edit}"])])
+        content.refresh()
+        sizes.append(sum(a.nbytes for a in (*content.values.vectors, *content.titles.vectors)))
+    assert max(sizes[300:]) <= 1.2 * max(sizes[:300])
+
+
+def test_prose_is_compared_by_its_telling_words():
+    content = indexed(
+        [
+            film("a", plot="A shark is on the loose in the harbour of the town."),
+            film("b", plot="The SHARK, and the harbour that it would have for itself!"),
+            film("c", plot="A nun is on the run in the hills of the south."),
+        ]
+    )
+    assert against(content, "a") == pytest.approx({"a": 1, "b": 2 / 8**0.5, "c": 0})
+
+
+def test_titles_serve_where_there_are_only_numbers_and_flags():
+    titles = ["RED TEA CUP", "Blue tea cup (2010)", "The Garden Hose"]
+    content = indexed([film(n, title, price=2.5, stocked=True) for n, title in enumerate(titles)])
+    assert against(content, "0", attributes=["title"]) == pytest.approx(
+        {"0": 1, "1": 2 / 3, "2": 0}
+    )
+    described = indexed([film(n, title, genres=[n]) for n, title in enumerate(titles)])
+    assert against(described, "0")["1"] == 0
+
+
+def test_a_weighted_set_of_items_scores_as_the_weighted_sum():
+    films = random_films(30, seed=1, cast=4)
+    content = indexed(films)
+    scores = content_scores(content, bag_of_items(content, [1, 2], np.array([2, -1]), ["cast"]))
+    by_cast = [[cosine_sum(films[n], other, only=["cast"]) for other in films] for n in (1, 2)]
+    assert scores == pytest.approx(np.array([2, -1]) @ by_cast, abs=1e-8)
+
+
+def test_candidates_are_the_best_and_then_the_best_that_nobody_has_rated():
+    content = indexed(random_films(300, seed=2), random_ratings(500, 30, 300, seed=2))
+    bag = bag_of_tastes(content, {"genres": {"g1": 1, "g2": 0.5, "g3": -1}})
+    stats, scores = content.state.item_stats, content_scores(content, bag)
+    ranked = [n for n in np.lexsort((stats["hash"], -stats["count"], -scores)) if n % 11]
+    unrated = [n for n in ranked if stats["count"][n] == 0]
+    picks = candidates(content.values.vectors, stats, *bag, 30, 5)
+    assert picks["item"].tolist() == ranked[:30] + unrated[:5]
+
+
+def test_candidates_leave_out_tokens_that_too_many_have_whatever_the_order_of_arrival():
+    films = [film(n, language="en", cast=[n, f"team{n // 3}"]) for n in range(9000)]
+    for catalogue in (films, films[::-1]):
+        content = indexed(catalogue)
+        bag = bag_of_items(content, content.state.items.find(["4"]))
+        picks = candidates(content.values.vectors, content.state.item_stats, *bag, 10, 0)
+        assert {content.state.items.ids[n] for n in picks["item"]} == {"3", "4", "5"}
+
+
+SHELF = [
+    film("a", "Matrix, The (1999)", genres=["Action", "Sci-Fi"], runtime=136, adult=False),
+    film("b", "Heat", 1995, genres=["Action"], runtime=170.5, Director="Michael Mann"),
+    film("c", "Heat (1972)", genres="Drama", plot="An actor out of work moves into a cheap motel."),
+]
+
+
+@pytest.mark.parametrize(
+    ("conditions", "expected"),
+    [
+        ({}, "abcd"),
+        ({"genres": "action"}, "ab"),
+        ({"GENRES": ["Drama", "sci-fi", "Western"]}, "ac"),
+        ({"genres": []}, ""),
+        ({"genres": "Action", "year": Range(min=1996)}, "a"),
+        ({"year": Range(1972, 1995)}, "bc"),
+        ({"year": ["1999", 1972]}, "ac"),
+        ({"runtime": Range()}, "ab"),
+        ({"runtime": 170.5}, "b"),
+        ({"adult": False}, "a"),
+        ({"director": "michael mann"}, "b"),
+        ({"plot": "Motel"}, "c"),
+        ({"plot": SHELF[2].attributes["plot"]}, "c"),
+        ({"title": "heat"}, "bc"),
+        ({"title": ["Heat (1995)", "the matrix"]}, "ab"),
+        ({"item": ["d", "a", "unknown"]}, "ad"),
+    ],
+)
+def test_where(conditions, expected):
+    content = indexed(SHELF, [("u", "d", 4)])
+    assert "".join(np.array(content.state.items.ids)[where(content, conditions)]) == expected
+
+
+def test_where_names_what_is_wrong():
+    with pytest.raises(BadInput, match=r"'genre'.*director, genres, item"):
+        where(indexed(SHELF), {"genre": "Action"})
+    with pytest.raises(BadInput, match="no numbers"):
+        where(indexed(SHELF), {"genres": Range(min=1)})
+    assert not where(indexed(ratings=[("u", "a", 4)]), {"genres": "Action"}).any()
+
+
+def test_warming_up_leaves_nothing_for_a_query_to_compile():
+    warm_up()
+    signatures = list(candidates.signatures)
+    content = indexed(SHELF)
+    bag = bag_of_tastes(content, {"genres": {"Action": 1}})
+    assert len(candidates(content.values.vectors, content.state.item_stats, *bag, 5, 0)) == 2
+    assert candidates.signatures == signatures

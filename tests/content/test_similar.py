@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+
+from recommender.content.similar import SOURCES, similar, similar_lists
+from recommender.errors import BadInput
+from recommender.items import Item
+from recommender.live.similarity import exact_row
+from tests.content.plain import cosine_sum, film, indexed, random_films, random_ratings, rate
+
+
+def plainly(state, item, n, by, only=None):
+    """(id, score, similarity) by scoring every item."""
+    stats, own = state.item_stats, state.catalogue[item]
+    row = exact_row(state.tables, item, len(stats))
+    norms = np.sqrt(stats["squares"][row["item"]] * float(stats["squares"][item]))
+    ratings = np.zeros(len(stats))
+    ratings[row["item"]] = row["sum"] / norms * row["count"] / (row["count"] + 10)
+    alike = np.array([cosine_sum(own, other, only=only) for other in state.catalogue])
+    scores = {"content": alike, "ratings": ratings, "hybrid": alike / (alike[item] or 1) + ratings}
+    scores = scores[by].round(9)
+    return [
+        (state.items.ids[other], pytest.approx(scores[other]), pytest.approx(ratings[other]))
+        for other in np.lexsort((stats["hash"], -stats["count"], -scores))
+        if other != item and not stats["withheld"][other] and (by != "ratings" or ratings[other])
+    ][:n]
+
+
+def listed(ranked):
+    return [(entry.item, entry.score, entry.similarity) for entry in ranked.items]
+
+
+@pytest.mark.parametrize("by", SOURCES)
+@pytest.mark.parametrize("cast", [0, 4])
+@pytest.mark.parametrize("n", [1, 20, 500])
+def test_lists_match_scoring_every_item(by, cast, n):
+    # Items from 150 up have events and no entry.
+    content = indexed(random_films(150, 3, cast), random_ratings(300, 40, 170, seed=3))
+    for item in [*range(0, 150, 37), len(content.state.items) - 1]:
+        ranked = similar(content, content.state.items.ids[item], n, by)
+        assert listed(ranked) == plainly(content.state, item, n, by)
+
+
+def test_attributes_limit_the_content_part():
+    content = indexed(random_films(80, 4, cast=4), random_ratings(100, 10, 80, seed=4))
+    for by in ("content", "hybrid"):
+        ranked = similar(content, "5", 15, by, ["Cast"])
+        assert listed(ranked) == plainly(content.state, 5, 15, by, only=["cast"])
+    with pytest.raises(BadInput, match="cast, genres"):
+        similar(content, "5", 15, "content", ["casts"])
+    with pytest.raises(BadInput, match="only numbers"):
+        similar(indexed([film(0, runtime=90)]), "0", 5, "content", ["runtime"])
+
+
+def test_a_batch_gives_the_same_lists():
+    content = indexed(random_films(120, seed=5), random_ratings(200, 20, 130, seed=5))
+    ids = content.state.items.ids
+    items = np.random.default_rng(0).permutation(len(ids))
+    lists = similar_lists(content, items, 20)
+    for item, others, scores, similarities, source in zip(items, *lists, strict=True):
+        ranked = similar(content, ids[item], 20)
+        assert listed(ranked) == list(zip(np.take(ids, others), scores, similarities, strict=True))
+        assert ranked.source == SOURCES[source]
+
+
+def test_remembered_searches_follow_events_and_edits():
+    films = random_films(12_000, seed=6, cast=8)
+    for entry in films:
+        entry.attributes.update(language=["en"], country=["us"])
+    content = indexed(films, random_ratings(100, 10, 300, seed=6))
+    first = similar(content, "1", 10)
+    assert content.memory["count"].max() > 10
+    rate(content.state, [("new", first.items[-1].item, 5), ("new", "1", 5), ("new", "7000", 4)])
+    assert listed(similar(content, "1", 10)) == plainly(content.state, 1, 10, "hybrid")
+    assert listed(similar(content, "1", 10, "content")) == plainly(content.state, 1, 10, "content")
+    content.state.put_items([film("twin", **films[1].attributes)])
+    assert similar(content, "1", 10).items[0].item == "twin"
+
+
+def test_ratings_reach_past_a_cut_row():
+    content = indexed(random_films(60, seed=7), random_ratings(300, 10, 60, seed=7), row_size=8)
+    for n in (8, 30):
+        ranked = similar(content, "1", n, "ratings")
+        assert len(ranked.items) == n
+        assert listed(ranked) == plainly(content.state, 1, n, "ratings")
+
+
+def test_sources_and_items_that_are_not_there():
+    films = [film(name, genres=["a"]) for name in "abc"]
+    content = indexed([*films, Item("d", deleted=True)], [("u", name, 5) for name in "abd"])
+    assert [similar(content, name, 5).source for name in "ac"] == ["hybrid", "content"]
+    assert [entry.item for entry in similar(content, "a", 5).items] == ["b", "c"]
+    assert similar(content, "d", 5).items == similar(content, "unknown", 5).items == []
+    assert similar(indexed(), "a", 5).items == []
