@@ -4,6 +4,7 @@ import numpy as np
 
 from recommender.errors import BadInput
 from recommender.events import COMMANDS, EventType, Scale
+from recommender.live.packing import type_code
 from recommender.live.tables import FORGET_RANK, MERGE_RANK, UNRATE_RANK
 
 
@@ -15,8 +16,16 @@ class Kinds:
         self.names = [*types, *COMMANDS]
         kinds = list(types.values())
         ranks = [kind.rank for kind in kinds]
-        self._ranks = np.array([*ranks, UNRATE_RANK, FORGET_RANK, MERGE_RANK], np.int8)
+        self.ranks = np.array([*ranks, UNRATE_RANK, FORGET_RANK, MERGE_RANK], np.int8)
+        self.by_code = np.full(2**16, -1, np.int16)
+        for number, name in enumerate(self.names):
+            if self.by_code[type_code(name)] >= 0:
+                twin = self.names[self.by_code[type_code(name)]]
+                raise BadInput(f"the event types {name!r} and {twin!r} share a code: rename one")
+            self.by_code[type_code(name)] = number
         self.takes_off = np.array([kind.takes_off for kind in kinds] + [False] * len(COMMANDS))
+        # Whether the weight says how much the user liked the item, and not how sure a sign it is.
+        self.opinions = np.array([isinstance(kind.weight, str) for kind in kinds])
         named = {"rating": np.nan, "lowest": self.weight_of_stars(np.array(scale.low)).item()}
         weights = [named[k.weight] if isinstance(k.weight, str) else k.weight for k in kinds]
         self._weights = np.array(weights + [0.0] * len(COMMANDS), np.float32)
@@ -33,7 +42,7 @@ class Kinds:
 
     def complete(self, records: np.ndarray) -> None:
         """Fill in `rank` and `weight` from `type` and `rating`."""
-        records["rank"] = self._ranks[records["type"]]
+        records["rank"] = self.ranks[records["type"]]
         fixed = self._weights[records["type"]]
         by_stars = np.nan_to_num(self.weight_of_stars(records["rating"]), nan=1.0)
         records["weight"] = np.where(np.isnan(fixed), by_stars, fixed)

@@ -15,6 +15,7 @@ ONE = 2**24
 HOUR_MS = 3_600_000
 TREND_DAYS = (1, 3, 14, 90, 1000)
 TRENDING = TREND_DAYS.index(3)
+JOURNAL = 1024
 
 # Records that remove or redirect others have a rank below every event's.
 UNRATE_RANK, FORGET_RANK, MERGE_RANK = -1, -2, -3
@@ -53,7 +54,6 @@ ITEM = np.dtype(
         ("row", "u1"),
         ("catalogued", "?"),
         ("withheld", "?"),
-        ("changed", "?"),  # an event came or went since State.take_changed_items
     ],
     align=True,
 )
@@ -73,6 +73,9 @@ TOTALS = np.dtype(
         ("now", "i8"),  # the hour that trends are measured from
         ("newer", "i8"),  # events in later hours than `now`
         ("trend_now", "i8"),  # the hour that `trends` was summed for
+        ("newest", "i8"),  # the hour of the newest event, once trends are refreshed
+        ("changes", "i8"),  # events that have come or gone
+        ("journal", "i4", JOURNAL),  # the item of change c is at c % JOURNAL
     ],
     align=True,
 )

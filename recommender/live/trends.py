@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from recommender.compiled import kernel
-from recommender.live.tables import HOUR_MS, ONE, TREND_DAYS, Tables
+from recommender.live.tables import HOUR_MS, JOURNAL, ONE, TREND_DAYS, Tables
 
 NEWEST_EVENTS = 100
 HOURS = 2**21  # to the year 2209
@@ -34,6 +34,9 @@ def count_event(tables: Tables, item: int, time: int, sign: int) -> None:
     totals = tables.totals[0]
     hour = min(time // HOUR_MS, HOURS - 1)
     tables.hours[hour] += sign
+    totals.newest = max(totals.newest, hour)
+    totals.journal[totals.changes % JOURNAL] = item
+    totals.changes += 1
     if hour > totals.now:
         totals.newer += sign
     _weigh(tables.trends, tables.decay, item, totals.trend_now - hour, sign)
@@ -43,6 +46,8 @@ def count_event(tables: Tables, item: int, time: int, sign: int) -> None:
 def refresh_trends(tables: Tables) -> None:
     """Move "now" to where the events put it, and sum the trends again if it moved."""
     totals, hours, trends, decay = tables.totals[0], tables.hours, tables.trends, tables.decay
+    while totals.newest > 0 and hours[totals.newest] == 0:
+        totals.newest -= 1
     while totals.newer >= NEWEST_EVENTS:
         totals.now += 1
         totals.newer -= hours[totals.now]

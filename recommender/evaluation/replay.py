@@ -1,0 +1,53 @@
+"""The protocol, run through the service's own update, training and ranking code."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from recommender.engine import Engine
+from recommender.errors import BadInput
+from recommender.evaluation.protocol import Protocol
+from recommender.items import Item
+from recommender.learning import train
+from recommender.learning.history import Rerun
+from recommender.learning.trial import TOP
+from recommender.live.state import State
+from recommender.tuning import Tuning
+
+METHODS = ("hybrid", "trending", "popular")
+
+
+def start(protocol: Protocol, catalogue: Sequence[Item], tuning: Tuning) -> Rerun:
+    """A state with the catalogue and no events yet. It numbers users and items as the events do."""
+    if not len(protocol.probes):
+        raise BadInput(
+            "nothing to score: the last fifth of the events holds no like, purchase or high "
+            "rating of an item that is new to its user"
+        )
+    state = State(tuning, protocol.events.scale)
+    users, records = state.records_of(protocol.events)
+    state.put_items(catalogue)
+    return Rerun(state, users, records)
+
+
+def replay(
+    protocol: Protocol,
+    rerun: Rerun,
+    methods: Sequence[str] = METHODS,
+    progress: Callable[[int], None] = lambda probes_done: None,
+) -> dict[str, np.ndarray]:
+    """Each method's top ten at each probe. As in the service, a model that is turned down is not used."""
+    lists = {method: np.empty((len(protocol.probes), TOP), np.int32) for method in methods}
+    engine, done = Engine(rerun.state, rerun.content, None), 0
+    for learn, retrain in protocol.steps():
+        rerun.advance(learn.stop)
+        if retrain:
+            outcome = train(rerun.state, engine.model)
+            if outcome.accepted:
+                engine = Engine(rerun.state, rerun.content, outcome.model)
+            continue
+        for method, own in lists.items():
+            own[done] = engine.lists(rerun.users[learn.stop : learn.stop + 1], TOP, method)[0]
+        done += 1
+        progress(done)
+    return lists

@@ -1,0 +1,75 @@
+"""Fitting the blend: the softmax over each sample's columns should pick column 0.
+
+    loss = −Σ weight · ln softmax(logit + offset)[0]
+
+It is minimised by Adam with decoupled weight decay (Loshchilov and Hutter, 2019). What is fitted
+is a correction to the default blend that starts at zero, so little data moves it little.
+"""
+
+import numpy as np
+
+from recommender.learning.samples import Samples
+from recommender.ranking import features as f
+from recommender.ranking.blend import Blend
+
+UNITS, EPOCHS, BATCH = 48, 8, 64
+RATE, DECAY = 0.01, 0.1
+
+
+def fit(samples: Samples) -> Blend:
+    count, columns, width = samples.x.shape
+    some = samples.x[:: max(1, count // 2000)].reshape(-1, width)
+    # The margin keeps a feature that barely varied here from counting hugely once it does.
+    mean, spread = some.mean(axis=0), some.std(axis=0) + np.float32(0.05)
+    x = np.ones((count, columns, width + 1), np.float32)
+    np.subtract(samples.x, mean, out=x[:, :, :width])
+    x[:, :, :width] /= spread
+    offsets = samples.offsets + samples.x @ f.DEFAULTS[:width]
+    weights = samples.weights / samples.weights.mean()
+
+    random = np.random.default_rng(0)
+    hidden = random.normal(0, width**-0.5, (width + 1, UNITS)).astype(np.float32)
+    parameters = [np.zeros(width + 1, np.float32), hidden, np.zeros(UNITS, np.float32)]
+    means, squares = ([np.zeros_like(each) for each in parameters] for _ in range(2))
+    order = np.concatenate([random.permutation(count) for _ in range(EPOCHS)])
+    batches = np.array_split(order, max(1, len(order) // BATCH))
+    for step, batch in enumerate(batches, 1):
+        rate = RATE * min(step / 20, 1 - (step - 1) / len(batches))
+        slopes = gradients(parameters, x[batch], offsets[batch], weights[batch])
+        for value, slope, first, second in zip(parameters, slopes, means, squares, strict=True):
+            first += 0.1 * (slope - first)
+            second += 0.01 * (slope * slope - second)
+            value -= rate * (first / (np.sqrt(second / (1 - 0.99**step)) + 1e-6) + DECAY * value)
+
+    linear, hidden, output = parameters
+    scaled = np.ascontiguousarray(hidden[:width].T / spread)
+    linear = f.DEFAULTS + np.pad(linear[:width] / spread, (0, len(f.DEFAULTS) - width))
+    return Blend(linear, scaled, hidden[width] - scaled @ mean, output)
+
+
+def gradients(
+    parameters: list[np.ndarray], x: np.ndarray, offsets: np.ndarray, weights: np.ndarray
+) -> list[np.ndarray]:
+    """Of the mean loss over a batch."""
+    linear, hidden, output = parameters
+    rows = x.reshape(-1, x.shape[2])
+    units = rows @ hidden
+    np.maximum(units, 0, out=units)
+    logits = (rows @ linear + units @ output).reshape(offsets.shape) + offsets
+    chances = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -30))
+    chances /= chances.sum(axis=1, keepdims=True)
+    chances[:, 0] -= 1
+    errors = (chances * (weights / len(x))[:, None]).ravel()
+    return [errors @ rows, rows.T @ ((units > 0) * errors[:, None]) * output, errors @ units]
+
+
+def signal_shares(blend: Blend, samples: Samples) -> dict[str, float]:
+    """How far each signal sets candidates apart, as shares of 1."""
+    sizes = np.zeros(len(f.SIGNALS))
+    for sample in samples.x[-200:]:
+        x = np.pad(sample.T, ((0, len(f.FEATURES) - f.LEARNED), (0, 0)))
+        sizes += np.abs(f.BY_SIGNAL @ blend.contributions(x, x.mean(axis=1))).sum(axis=1)
+    if not sizes.any():
+        sizes = f.BY_SIGNAL @ np.abs(blend.linear).astype(np.float64)
+    shares = (sizes / sizes.sum()).tolist()
+    return {name: share for name, share in zip(f.SIGNALS, shares, strict=True) if share > 1e-4}

@@ -1,0 +1,56 @@
+"""For each of many picks, the features of the item picked and of its rivals, as they stood before."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recommender.learning.history import Rerun
+from recommender.ranking import features as f
+from recommender.ranking.blend import DEFAULT, logits
+from recommender.ranking.ranker import Ranker
+
+RIVALS = 39
+
+
+class Samples(NamedTuple):
+    """Column 0 is the item picked. Rivals are drawn by the default blend's liking for them.
+
+    An offset is what to add to a logit so that the few drawn stand for all of the candidates
+    (−ln of the expected number of draws), plus the part of it that is not learned.
+    """
+
+    x: np.ndarray  # float32 [pick, column, learned feature]
+    offsets: np.ndarray  # float32 [pick, column]
+    weights: np.ndarray  # float32 [pick]
+
+
+def collect(rerun: Rerun, ranker: Ranker, positions: np.ndarray) -> Samples:
+    """A pick that was not among the candidates teaches the blend nothing, and is left out."""
+    x = np.empty((len(positions), 1 + RIVALS, len(f.FEATURES)), np.float32)
+    offsets, weights = np.zeros(x.shape[:2], np.float32), np.empty(len(x), np.float32)
+    draws = (np.arange(RIVALS) + np.random.default_rng(0).random((len(x), 1))) / RIVALS
+    size = 0
+    for user, item in rerun.before_each(positions):
+        line = rerun.state.timeline(user)
+        if not len(line):
+            continue
+        ranker.refresh()
+        reading = ranker.read(line, user)
+        if not reading.neighbours:
+            continue
+        items = ranker.choose(reading)
+        picked = np.flatnonzero(items == item)
+        if not len(picked) or len(items) < 2:
+            continue
+        features = ranker.describe(reading, items)
+        chances = np.exp(logits(DEFAULT, features)[: len(items)] / 2, dtype=np.float64)
+        chances[picked] = 0
+        bounds = chances.cumsum()
+        rivals = bounds.searchsorted(draws[size] * bounds[-1], "right")
+        x[size, 0], x[size, 1:] = features[:, picked[0]], features[:, rivals].T
+        offsets[size, 1:] = np.log(bounds[-1] / RIVALS / chances[rivals])
+        weights[size] = rerun.records[rerun.position]["weight"]
+        size += 1
+    x, offsets = x[:size], offsets[:size]
+    offsets += x[:, :, f.LEARNED :] @ f.DEFAULTS[f.LEARNED :]
+    return Samples(x[:, :, : f.LEARNED], offsets, weights[:size])

@@ -1,0 +1,112 @@
+"""One retrain.
+
+1. Go back to the start of the recent events, and fit the predictors on what came before.
+2. Live through the recent events, noting features before each pick, and fit the blend.
+3. Score it on the newest events, which it has not seen, beside the model in use.
+4. Fit the predictors again on everything.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recommender.engine import Engine
+from recommender.learning import network, trial
+from recommender.learning.history import GOOD_RATING, Rerun, rerun_of
+from recommender.learning.samples import collect
+from recommender.live.state import State
+from recommender.model import Model
+from recommender.predictors import registry
+from recommender.predictors.base import Arrays, Ratings
+from recommender.ranking.blend import DEFAULT
+from recommender.ranking.features import PREDICTORS
+
+_RECENT_SHARE, _MOST_RECENT, _MOST_PICKS = 0.6, 100_000, 14_000
+_HELD_SHARE, _MOST_HELD, _MOST_TRIED = 0.03, 5_000, 600
+_FEWEST_SAMPLES = 300
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model
+    accepted: bool
+    reason: str
+    # NDCG@10 of `new`, `current` and `trending`. Without `current` if it has seen those events.
+    scores: dict[str, float]
+    signal_weights: dict[str, float]
+
+
+def train(state: State, current: Model | None, free_memory: int | None = None) -> Outcome:
+    """The state is left as it is. With no current model, the default blend is the one in use."""
+    rerun = rerun_of(state)
+    count, times = len(rerun.records), rerun.records["time"]
+    recent = count - min(int(count * _RECENT_SHARE), _MOST_RECENT)
+    held = count - min(max(int(count * _HELD_SHARE), min(count // 10, 500)), _MOST_HELD)
+
+    rerun.advance(recent)
+    early = Model(list(state.items.ids), _predictors(rerun.state, PREDICTORS), DEFAULT, 0)
+    unlearned = Engine(rerun.state, rerun.content, early)
+    samples = collect(rerun, unlearned.ranker, _picks(rerun, recent, held, _MOST_PICKS))
+    learned = len(samples.x) >= _FEWEST_SAMPLES
+    blend = network.fit(samples) if learned else DEFAULT
+
+    tried = _picks(rerun, held, count, _MOST_TRIED)
+    entrants = {
+        "new": (Engine(rerun.state, rerun.content, replace(early, blend=blend)), "hybrid"),
+        "default": (unlearned, "hybrid"),
+        "trending": (unlearned, "trending"),
+    }
+    if current:
+        entrants["current"] = (Engine(rerun.state, rerun.content, current), "hybrid")
+    gains, users = trial.run(rerun, tried, entrants), rerun.users[tried]
+    default = gains.pop("default")
+    gains.setdefault("current", default)
+    notes = [] if learned else ["too little history to learn a blend, so the default serves"]
+    if trial.clearly_worse(gains["new"], default, users):
+        blend, gains["new"] = DEFAULT, default
+        notes.append("the default blend beat the learned one, so the default serves")
+    fair = times[tried] > (current.learned_until if current else -1)
+    if fair.sum() >= trial.FEWEST_PICKS:
+        gains, users = {name: values[fair] for name, values in gains.items()}, users[fair]
+    else:
+        del gains["current"]
+
+    names = registry.fitted_names(state.tuning)
+    model = Model(
+        early.item_ids, _predictors(state, names, free_memory), blend, int(times.max(initial=0))
+    )
+    scores = {name: float(values.mean()) for name, values in gains.items() if len(values)}
+    accepted, verdict = _verdict(model, gains, users)
+    return Outcome(
+        model, accepted, "; ".join([verdict, *notes]), scores, network.signal_shares(blend, samples)
+    )
+
+
+def _verdict(model: Model, gains: dict[str, np.ndarray], users: np.ndarray) -> tuple[bool, str]:
+    if not model.finite:
+        return False, "it holds numbers that are not finite"
+    if "current" not in gains:
+        return True, "too few new events to compare it with the model in use"
+    worse = trial.clearly_worse(gains["new"], gains["current"], users)
+    figures = f"NDCG@10 {gains['new'].mean():.3f} against {gains['current'].mean():.3f}"
+    verdict = (
+        "clearly worse than the model in use" if worse else "it holds up beside the model in use"
+    )
+    return not worse, f"{verdict}: {figures} on {len(users):,} recent events"
+
+
+def _picks(rerun: Rerun, start: int, end: int, most: int) -> np.ndarray:
+    """Up to `most` positions of events that show interest: any but a poor rating or a dislike."""
+    records, state = rerun.records[start:end], rerun.state
+    least = np.where(state.kinds.opinions[records["type"]], GOOD_RATING, 1e-6)
+    found = start + np.flatnonzero(records["weight"] >= least)
+    return np.sort(np.random.default_rng(0).permutation(found)[:most])
+
+
+def _predictors(
+    state: State, names: list[str] | tuple[str, ...], free_memory: int | None = None
+) -> dict[str, Arrays]:
+    ratings = Ratings(
+        *state.stars(), len(state.users), len(state.items), state.scale, state.catalogue
+    )
+    return {name: registry.train(name, ratings, state.tuning, free_memory) for name in names}

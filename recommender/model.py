@@ -1,0 +1,98 @@
+"""What the trainer publishes: item-side arrays and the blend, and nothing about any user."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from recommender.errors import MatineeError
+from recommender.predictors.base import Arrays
+from recommender.ranking import features
+from recommender.ranking.blend import Blend
+
+# Raise it when a feature changes its meaning but not its name.
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    item_ids: list[str]  # what the predictors' item numbers stand for
+    predictors: dict[str, Arrays]
+    blend: Blend
+    learned_until: int  # the time of the newest event that it learned from, in milliseconds
+
+    @property
+    def finite(self) -> bool:
+        arrays = [array for own in self.predictors.values() for array in own.values()]
+        return all(np.isfinite(array).all() for array in [*self.blend, *arrays])
+
+    def to_bytes(self) -> bytes:
+        predictors = {
+            name: {key: _Array.of(array) for key, array in arrays.items()}
+            for name, arrays in self.predictors.items()
+        }
+        blend = [_Array.of(array) for array in self.blend]
+        stored = _Stored(
+            FORMAT, features.NAMES, self.item_ids, predictors, blend, self.learned_until
+        )
+        return msgspec.msgpack.encode(stored)
+
+    @classmethod
+    def from_bytes(cls, raw: bytes) -> "Model":
+        try:
+            header = msgspec.msgpack.decode(raw, type=_Header)
+            if header != _Header(FORMAT, features.NAMES):
+                raise MatineeError("the model was made by another release; retrain to replace it")
+            stored = msgspec.msgpack.decode(raw, type=_Stored)
+            predictors = {
+                name: {key: array.unpacked() for key, array in arrays.items()}
+                for name, arrays in stored.predictors.items()
+            }
+            blend = Blend(*(array.unpacked().astype(np.float32) for array in stored.blend))
+            model = cls(stored.item_ids, predictors, blend, stored.learned_until)
+            model._check()
+        except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
+            raise damaged(error) from None
+        return model
+
+    def _check(self) -> None:
+        """Kernels do not check bounds, so the shapes must be right."""
+        units = len(self.blend.bias)
+        shapes = [(len(features.NAMES),), (units, features.LEARNED), (units,), (units,)]
+        if [array.shape for array in self.blend] != shapes:
+            raise ValueError("the blend has the wrong shape")
+        if not self.predictors.keys() >= set(features.PREDICTORS):
+            raise ValueError("a predictor is missing")
+        if not self.finite:
+            raise ValueError("it holds numbers that are not finite")
+
+
+def damaged(cause: Exception) -> MatineeError:
+    return MatineeError(f"the model is damaged ({cause}); retrain to replace it")
+
+
+class _Array(msgspec.Struct, array_like=True):
+    kind: str
+    shape: tuple[int, ...]
+    data: bytes
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> "_Array":
+        return cls(array.dtype.str, array.shape, array.tobytes())
+
+    def unpacked(self) -> np.ndarray:
+        if np.dtype(self.kind).kind not in "biuf":
+            raise ValueError("an array does not hold numbers")
+        return np.frombuffer(self.data, self.kind).reshape(self.shape).copy()
+
+
+class _Header(msgspec.Struct):
+    format: int
+    features: list[str]
+
+
+class _Stored(_Header):
+    item_ids: list[str]
+    predictors: dict[str, dict[str, _Array]]
+    blend: list[_Array]
+    learned_until: int

@@ -1,0 +1,83 @@
+"""Whom a query is for, and what it rules out, in this process's numbers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recommender.content.filters import where
+from recommender.content.index import ContentIndex
+from recommender.errors import BadInput
+from recommender.live.state import State
+from recommender.live.tables import HOUR_MS, RECORD
+from recommender.query import Query
+
+NO_EVENTS = np.zeros(0, RECORD)
+NO_ITEMS = np.zeros(0, np.int32)
+
+
+class Member(NamedTuple):
+    line: np.ndarray
+    user: int  # -1 for a visitor
+
+
+class Audience(NamedTuple):
+    members: list[Member]  # those who have events
+    allowed: np.ndarray | None = None  # the items that pass `where`, if there is one
+    excluded: np.ndarray = NO_ITEMS
+
+    def open_items(self, state: State) -> np.ndarray:
+        """True for every item that may be listed, before exclusions."""
+        stats = state.item_stats
+        mask = ((stats["count"] > 0) | stats["catalogued"]) & ~stats["withheld"]
+        mask[self.taken(state)] = False
+        return mask if self.allowed is None else mask & self.allowed
+
+    def taken(self, state: State) -> np.ndarray:
+        takes_off = state.kinds.takes_off
+        return np.concatenate(
+            [NO_ITEMS, *(line["item"][takes_off[line["type"]]] for line, _ in self.members)]
+        )
+
+
+def of_user(state: State, user: int) -> Audience:
+    line = state.timeline(user) if user >= 0 else NO_EVENTS
+    return Audience([Member(line, user)] if len(line) else [])
+
+
+def of_query(content: ContentIndex, query: Query) -> Audience:
+    """A visitor's ratings are the newest events of the one user named, or else join the group."""
+    state, users = content.state, query.members
+    members = [
+        m for name in users for m in of_user(state, state.users.numbers.get(name, -1)).members
+    ]
+    if len(visitor := _visitor(state, query.ratings)):
+        line, user = members.pop() if members and len(users) == 1 else (NO_EVENTS, -1)
+        if len(line):
+            visitor["time"] = max(visitor["time"][0], line["time"][-1] + 1)
+            visitor = np.concatenate(
+                (line[~np.isin(line["item"], visitor["item"])], visitor), dtype=RECORD
+            )
+        members.append(Member(visitor, user))
+    excluded = state.items.find(map(str, query.exclude)) if query.exclude else NO_ITEMS
+    if query.like is not None:
+        excluded = np.append(excluded, np.int32(content.find(str(query.like))))
+    allowed = where(content, query.where) if query.where else None
+    return Audience(members, allowed, excluded[excluded >= 0])
+
+
+def _visitor(state: State, ratings: dict[str, float]) -> np.ndarray:
+    """Unknown items are left out. The strongest opinions come last, where they count most."""
+    if not ratings:
+        return NO_EVENTS
+    for name, rating in ratings.items():
+        if not state.scale.low <= rating <= state.scale.high:
+            raise BadInput(
+                f"the rating {rating:g} of {name[:60]!r} is outside the scale {state.scale}"
+            )
+    middle = (state.scale.low + state.scale.high) / 2
+    names = sorted(ratings, key=lambda name: (abs(ratings[name] - middle), name))
+    items, stars = state.items.find(names), np.array([ratings[name] for name in names])
+    state.trends()
+    return state.visitor_timeline(
+        items[items >= 0], stars[items >= 0], state.totals["newest"] * HOUR_MS
+    )

@@ -1,0 +1,106 @@
+"""Filling in the feature matrix. Its columns are the candidates, and after them the seeds."""
+
+import numpy as np
+
+from recommender.compiled import kernel
+from recommender.live.tables import HOUR_MS, ONE, TREND_DAYS, Tables
+from recommender.ranking import features as f
+from recommender.ranking.features import FLOORS, TRAIT_WIDTHS, TRAITS
+from recommender.ranking.tally import OPPOSED, Tally
+
+_SITTING_MS = 1_800_000
+_LONGEST_STREAK = 200
+# An item's mean rating starts as this many ratings at the overall mean.
+_PRIOR_RATINGS = 3
+_LN_2 = np.float32(np.log(2))
+
+
+@kernel
+def describe_items(
+    x: np.ndarray, tables: Tables, tally: Tally, items: np.ndarray, facts: np.ndarray, star: float
+) -> None:
+    """`facts[item]` is its year and its first number, and `star` a fifth of the scale."""
+    totals, trends, stats = tables.totals[0], tables.trends, tables.items
+    slots, sums = tally.slots, tally.sums
+    mean = totals.star_sum / max(totals.star_count, 1)
+    year = 1970 + totals.newest / (24 * 365.25)
+    opposed = np.float32(1e-6)
+    for column in range(len(items)):
+        opposed = max(opposed, sums[slots[items[column]], OPPOSED])
+    for column in range(len(items)):
+        item = items[column]
+        slot, own, known = slots[item], stats[item], min(item, len(facts) - 1)
+        for channel in range(f.CHANNELS):
+            x[channel, column] = sums[slot, channel]
+        against = sums[slot, OPPOSED]
+        x[f.DISLIKED, column] = against / (against + 2 * sums[slot, f.MEDIUM] + opposed / 4)
+        x[f.COUNT, column] = own.count
+        for span in range(len(TREND_DAYS)):
+            x[f.FIRST_TREND + span, column] = trends[item, span] / ONE
+        x[f.AGE, column] = max(0, totals.newest - own.first_time // HOUR_MS) / 24 * (own.count > 0)
+        years = min(max(year - facts[known, 0], -1.0), 120.0) if facts[known, 0] else 10.0
+        x[f.YEARS, column], x[f.YEAR, column] = max(years, 0.0), years / 10
+        x[f.NUMBER, column] = facts[known, 1]
+        excess = (own.star_sum - mean * own.star_count) / (own.star_count + _PRIOR_RATINGS)
+        x[f.QUALITY, column] = 2 * excess / ONE / star
+
+
+@kernel(fastmath={"contract"})
+def describe_user(
+    x: np.ndarray, count: int, line: np.ndarray, weights: np.ndarray, newest_hour: int
+) -> None:
+    """Take logarithms, then compare the `count` candidates with the seeds that follow them."""
+    seeds, size = len(weights), len(line)
+    context = np.zeros(len(x), np.float32)
+    if size:
+        last = line[size - 1]
+        context[f.HISTORY], context[f.MOOD] = size, last.weight
+        context[f.IDLE] = max(0, newest_hour - last.time // HOUR_MS)
+        context[f.PACE] = min((last.time - line[size - 2].time) / 1000, 1e7) if size > 1 else 600
+        for k in range(1, min(size, _LONGEST_STREAK)):
+            if line[size - k].time - line[size - k - 1].time > _SITTING_MS:
+                break
+            context[f.STREAK] += 1
+    short = long = np.float32(0.05)
+    for seed in range(seeds):
+        short, long = short + weights[seed, f.SHORT], long + weights[seed, f.LONG]
+    for seed in range(seeds):
+        context[f.COHERENCE] += weights[seed, f.SHORT] / short * x[f.LONG, count + seed]
+    for row in range(f.HISTORY, f.USUAL_COUNT):
+        for column in range(x.shape[1]):
+            x[row, column] = context[row]
+
+    # The bits of a float, read as an integer, are its log₂ to within 0.09: close enough here.
+    bits = x.view(np.int32)
+    for row in range(len(x)):
+        if FLOORS[row] > 0:
+            scale = 1 / FLOORS[row]
+            for column in range(x.shape[1]):
+                x[row, column] = np.float32(1) + x[row, column] * np.float32(scale)
+            for column in range(x.shape[1]):
+                x[row, column] = np.float32(bits[row, column] - (127 << 23)) * np.float32(
+                    _LN_2 / 2**23
+                )
+
+    for seed in range(seeds):
+        share = weights[seed, f.MEDIUM] / (short + long)
+        context[f.USUAL_COUNT] += share * x[f.COUNT, count + seed]
+        context[f.USUAL_YEARS] += share * x[f.YEARS, count + seed]
+        context[f.USUAL_TREND] += share * x[f.FIRST_TREND + 2, count + seed]
+    for row in range(f.USUAL_COUNT, f.LEARNED):
+        for column in range(count):
+            x[row, column] = context[row]
+
+    for index in range(len(TRAITS)):
+        trait, steepness = x[TRAITS[index]], np.float32(1 / TRAIT_WIDTHS[index])
+        lately, always = x[f.FIRST_HABIT + 2 * index], x[f.FIRST_HABIT + 2 * index + 1]
+        for seed in range(seeds):
+            own, few, every = (
+                trait[count + seed],
+                weights[seed, f.SHORT] / short,
+                weights[seed, f.LONG] / long,
+            )
+            for column in range(count):
+                near = max(np.float32(1) - abs(trait[column] - own) * steepness, np.float32(0))
+                lately[column] += few * near
+                always[column] += every * near

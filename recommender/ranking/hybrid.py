@@ -1,0 +1,194 @@
+"""The hybrid list: the candidates in the blend's order, and behind them the rest of the catalogue.
+
+A candidate's score is p^¼, where p is the softmax of the logits: the blend's chance that it is
+the user's next pick. The root spreads those small chances over 0 to 1.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recommender.compiled import kernel
+from recommender.content.methods import _like as liked_item
+from recommender.content.scores import soft_set
+from recommender.content.similar import similar_lists
+from recommender.live.tables import ONE, TREND_DAYS
+from recommender.query import Query
+from recommender.ranking.audience import NO_EVENTS, NO_ITEMS, Audience, Member
+from recommender.ranking.blend import BY_CONTENT, Blend, logits
+from recommender.ranking.ranker import MOST_CANDIDATES, Ranker, Reading
+from recommender.ranking.seeds import Seeds
+from recommender.selection import top
+
+ROOT = 4
+# Logits for each item, under the name of the signal that adds them.
+Boosts = dict[str, np.ndarray]
+
+_PREFER, _LIKE, _WITHOUT_HISTORY = 6.0, 8.0, 3.0
+_BOOSTED = 120
+# The new items that fit a user best are lifted to these places, if they fit at least so well.
+_NEW_PLACES, _GOOD_FIT, _FAIR_FIT = (10, 20, 30, 40), 0.85, 0.3
+
+
+class View(NamedTuple):
+    """The candidates as one member sees them."""
+
+    seeds: Seeds
+    x: np.ndarray
+    blend: Blend
+
+
+class Scored(NamedTuple):
+    """The candidates, in no order. `added` holds the logits that came from outside the blend."""
+
+    items: np.ndarray
+    scores: np.ndarray
+    source: str
+    views: list[View]
+    added: Boosts
+
+
+def boosts_of(ranker: Ranker, query: Query, audience: Audience) -> Boosts:
+    """What `prefer` and `like` add. With no history to weigh against, they add more."""
+    state, boosts = ranker.state, {}
+    if query.prefer:
+        boosts["prefer"] = soft_set(ranker.content, query.prefer), _PREFER
+    if query.like is not None:
+        alike = similar_lists(
+            ranker.content, np.array([liked_item(ranker.content, query, "hybrid")]), _BOOSTED
+        )
+        found, scores = alike.items[0] >= 0, np.zeros(len(state.items))
+        scores[alike.items[0, found]] = alike.scores[0, found]
+        boosts["like"] = scores, _LIKE
+    strength = 1.0 if audience.members else _WITHOUT_HISTORY
+    return {
+        name: scores * (weight * strength / peak)
+        for name, (scores, weight) in boosts.items()
+        if (peak := np.abs(scores).max(initial=0))
+    }
+
+
+def score(ranker: Ranker, blend: Blend, audience: Audience, boosts: Boosts) -> Scored | None:
+    """None if nothing is known that would make the list personal."""
+    if not audience.members and not boosts:
+        return None
+    members, allowed = audience.members or [Member(NO_EVENTS, -1)], audience.allowed
+    wanted = _boosted(ranker, audience, boosts) if boosts else NO_ITEMS
+    new, places = NO_ITEMS, _NEW_PLACES
+    if len(members) == 1:
+        reading = ranker.read(*members[0])
+        if not (reading.neighbours or boosts or _described(ranker, reading)):
+            return None
+        new, places = _newcomers(ranker, reading, allowed)
+        items = ranker.choose(
+            reading, allowed, np.concatenate((new, wanted)) if len(new) else wanted
+        )
+        views = [_view(ranker, blend, reading, items)]
+    else:
+        items = _nominated(ranker, blend, audience, wanted)
+        views = [_view(ranker, blend, ranker.read(*member), items) for member in members]
+
+    # The mean of logits is the geometric mean of chances: one member's distaste weighs heavily.
+    total = np.zeros(len(items))
+    for view in views:
+        total += logits(view.blend, view.x)[: len(items)] / len(views)
+    added = {name: boost[items] for name, boost in boosts.items()}
+    for values in added.values():
+        total += values
+    if len(new):
+        added["new-item"] = _lift(total, items, new, places)
+    _to_scores(total, items, ranker.state.item_stats)
+    by_content = all(view.blend is BY_CONTENT for view in views)
+    return Scored(items, total, "content" if by_content else "hybrid", views, added)
+
+
+def rest(ranker: Ranker, scored: Scored, boosts: Boosts, ceiling: float) -> np.ndarray:
+    """Scores below the ceiling for every item: by stated tastes, content and the 90-day trend."""
+    state = ranker.state
+    everything = np.arange(len(state.items), dtype=np.int32)
+    keys = sum(boosts.values(), _popularity(ranker))
+    for view in scored.views[:8]:
+        _, _, liked, disliked = ranker.fits(ranker.content.values, view.seeds, everything)
+        keys += (2 * liked - disliked) / len(scored.views[:8])
+    return ceiling * (0.5 + np.arctan(keys / 4) / np.pi)
+
+
+def _view(ranker: Ranker, blend: Blend, reading: Reading, items: np.ndarray) -> View:
+    return View(
+        reading.seeds, ranker.describe(reading, items), blend if reading.neighbours else BY_CONTENT
+    )
+
+
+def _described(ranker: Ranker, reading: Reading) -> bool:
+    return ranker.content.values.vectors.members["group"][reading.seeds.events["item"]].any()
+
+
+def _popularity(ranker: Ranker) -> np.ndarray:
+    state = ranker.state
+    trend = state.trends()[:, TREND_DAYS.index(90)] / ONE
+    return np.log1p(trend + state.item_stats["count"] / 100) / 4 + state.item_stats["hash"] * 1e-28
+
+
+def _boosted(ranker: Ranker, audience: Audience, boosts: Boosts) -> np.ndarray:
+    keys = sum(boosts.values(), _popularity(ranker))
+    keys[~audience.open_items(ranker.state)] = -np.inf
+    return top(keys, _BOOSTED)
+
+
+def _nominated(ranker: Ranker, blend: Blend, audience: Audience, wanted: np.ndarray) -> np.ndarray:
+    """Each member's own best, among the items that none of them has taken off."""
+    allowed, found = audience.open_items(ranker.state), [wanted]
+    for member in audience.members:
+        reading = ranker.read(*member)
+        items = ranker.choose(reading, allowed)
+        view = _view(ranker, blend, reading, items)
+        own = logits(view.blend, view.x)[: len(items)].astype(np.float64)
+        found.append(items[top(own, MOST_CANDIDATES // len(audience.members))])
+    return np.unique(np.concatenate(found))
+
+
+def _newcomers(
+    ranker: Ranker, reading: Reading, allowed: np.ndarray | None
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    """The items without events that fit best, and the places that they are owed.
+
+    A learned blend has seldom seen such an item picked, and would never give one its start.
+    """
+    pool = (
+        ranker.shelf.newcomers
+        if allowed is None
+        else ranker.shelf.newcomers[allowed[ranker.shelf.newcomers]]
+    )
+    if not len(pool):
+        return NO_ITEMS, ()
+    fit = ranker.fits(ranker.content.values, reading.seeds, pool)[2].astype(np.float64)
+    best = top(fit, len(_NEW_PLACES) - 1)
+    return pool[best[fit[best] >= _FAIR_FIT]], _NEW_PLACES[bool(fit[best[0]] < _GOOD_FIT) :]
+
+
+def _lift(
+    total: np.ndarray, items: np.ndarray, new: np.ndarray, places: tuple[int, ...]
+) -> np.ndarray:
+    """Raise the logits of the new items, which lead `items`, and return by how much."""
+    lifts, ranked = np.zeros(len(items)), total[top(total, places[-1])].tolist()
+    owed = [item for item in items[: len(new)].tolist() if item in new.tolist()]
+    for column, place in zip(range(len(owed)), places, strict=False):
+        if place <= len(ranked):
+            lifts[column] = max(0, ranked[place - 1 - column] + 1e-6 - total[column])
+    total += lifts
+    return lifts
+
+
+@kernel
+def _to_scores(total: np.ndarray, items: np.ndarray, stats: np.ndarray) -> None:
+    """Logits become scores. A trace of each item's hash breaks ties alike in every process."""
+    peak, mass = -np.inf, 0.0
+    for logit in total:
+        peak = max(peak, logit)
+    for column in range(len(total)):
+        below = max(total[column] - peak, -200.0) + (stats[items[column]].hash - 1e19) * 1e-28
+        total[column] = np.exp(below / ROOT)
+        mass += total[column] ** ROOT
+    scale = mass ** (-1 / ROOT)
+    for column in range(len(total)):
+        total[column] *= scale

@@ -1,0 +1,55 @@
+"""How near each of a few items is to each of some others."""
+
+import numpy as np
+
+from recommender.compiled import kernel
+from recommender.content.vectors import Vectors
+from recommender.live.similarity import row
+from recommender.live.tables import Tables
+from recommender.ranking.tally import row_scale
+
+
+@kernel
+def cache_rows(tables: Tables, items: np.ndarray) -> None:
+    """Apart from the kernels that read rows, so that `row` is compiled into only one."""
+    for item in items:
+        row(tables, np.int64(item))
+
+
+@kernel
+def by_users(tables: Tables, items: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[item, other]: the tally's v. The rows of `items` must be cached."""
+    found, slots = np.zeros((len(items), len(others)), np.float32), tables.slots
+    for column in range(len(others)):
+        slots[others[column]] = column
+    for index in range(len(items)):
+        scale = row_scale(tables.items[items[index]])
+        for neighbour in tables.rows[items[index]]:
+            if slots[neighbour.item] >= 0:
+                found[index, slots[neighbour.item]] = neighbour.sum * scale
+    for other in others:
+        slots[other] = -1
+    return found
+
+
+@kernel
+def by_content(
+    vectors: Vectors, items: np.ndarray, others: np.ndarray, scratch: np.ndarray
+) -> np.ndarray:
+    """[item, other]: the cosine of their vectors. `scratch[token]` is left at zero."""
+    members, groups, entries = vectors.members, vectors.groups, vectors.entries
+    found = np.zeros((len(items), len(others)), np.float32)
+    for index in range(len(items)):
+        own, own_square = groups[members[items[index]].group], 1e-12
+        for at in range(own.start, own.end):
+            scratch[entries[at].token, 0] = entries[at].weight
+            own_square += entries[at].weight ** 2
+        for column in range(len(others)):
+            group, product, square = groups[members[others[column]].group], 0.0, 1e-12
+            for at in range(group.start, group.end):
+                product += entries[at].weight * scratch[entries[at].token, 0]
+                square += entries[at].weight ** 2
+            found[index, column] = product / np.sqrt(square * own_square)
+        for at in range(own.start, own.end):
+            scratch[entries[at].token, 0] = 0
+    return found

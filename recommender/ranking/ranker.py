@@ -1,0 +1,144 @@
+"""From one timeline to its candidates and their features. Serving and training both use this."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recommender.content.index import ContentIndex
+from recommender.content.nearest import candidates
+from recommender.content.scores import bag_of_items
+from recommender.content.space import Space
+from recommender.ranking import features as f
+from recommender.ranking import tally
+from recommender.ranking.audience import NO_ITEMS
+from recommender.ranking.candidates import admit, close_taken, mixture, strongest
+from recommender.ranking.describe import describe_items, describe_user
+from recommender.ranking.leaders import SPANS, Leaders, trend_keys
+from recommender.ranking.pairs import cache_rows
+from recommender.ranking.seeds import AGAINST, MOST_SEEDS, Seeds, pick_seeds
+from recommender.ranking.shelf import Shelf
+from recommender.ranking.stars import Stars
+from recommender.ranking.tastes import TASTES, fits
+from recommender.selection import top
+
+MOST_CANDIDATES = 640
+
+_HOP, _HOPS = mixture({f.SHORT: 1}), 6
+_EVIDENCE = mixture(
+    {f.SHORT: 0.5, f.MEDIUM: 1, f.LONG: 0.3, f.SECOND: 1, f.PEERS: 3, f.RARE: 2, f.SEEN: 5}
+)
+_BY_EVIDENCE, _BY_CONTENT = 200, 60
+_BY_TREND = (50, 30, 10)
+# With fewer neighbours than this, content looks for candidates too.
+_FEW_NEIGHBOURS = 40
+
+
+class Reading(NamedTuple):
+    """A timeline whose evidence is in the ranker's tally, until the next one is read."""
+
+    line: np.ndarray
+    seeds: Seeds
+    neighbours: int  # at least this many, the user's own items aside
+
+
+class Ranker:
+    """Call `refresh` after the state changes, then `read`, `choose` and `describe`."""
+
+    def __init__(self, content: ContentIndex) -> None:
+        self.content, self.state = content, content.state
+        self.leaders, self.shelf = Leaders(self.state), Shelf(content)
+        self.stars: Stars | None = None
+        self.star = (self.state.scale.high - self.state.scale.low) / 5
+        self.tally = tally.Tally.for_items(0)
+        self._lowest = self.state.kinds.weight_of_stars(np.array(self.state.scale.low)).item()
+        self._marks, self._stamp = np.zeros(0, np.uint8), 0
+        self._kin = np.zeros(0, np.int32)
+        self.scratch = np.zeros((0, len(TASTES)), np.float32)
+
+    def refresh(self) -> None:
+        state, content = self.state, self.content
+        content.refresh()
+        self.leaders.refresh()
+        self.shelf.refresh()
+        self._newest_hour = int(state.totals["newest"])
+        if len(state.items) > len(self._marks):
+            self._marks = np.zeros(len(state.items) * 5 // 4, np.uint8)
+            self.tally = tally.Tally.for_items(len(self._marks))
+        if len(state.users) > len(self._kin):
+            self._kin = np.zeros(len(state.users) * 5 // 4, np.int32)
+        tokens = max(len(content.values.vectors.tokens), len(content.titles.vectors.tokens))
+        if tokens > len(self.scratch):
+            self.scratch = np.zeros((tokens, len(TASTES)), np.float32)
+
+    def read(self, line: np.ndarray, user: int) -> Reading:
+        """Gather the evidence of a timeline. `user` is whose it is, or -1."""
+        tables, sums, takes_off = self.state.tables, self.tally, self.state.kinds.takes_off
+        seeds = Seeds(*pick_seeds(line, self.state.kinds.opinions, self._lowest))
+        cache_rows(tables, seeds.events["item"].copy())
+        tally.start(sums, line, takes_off)
+        tally.add_rows(sums, tables, *seeds)
+        self._reopen()
+        close_taken(line, takes_off, self._marks, self._stamp)
+        hops = strongest(sums, _HOP, _HOPS, self._marks, self._stamp)
+        neighbours = max(sums.size.item() - len(line), len(hops))
+        cache_rows(tables, hops)
+        tally.add_second_hop(sums, tables, hops)
+        tally.add_peers(sums, tables, user, *seeds, self._kin)
+        tally.add_rare(sums, self.content.values.vectors, *seeds)
+        tally.add_rare(sums, self.content.titles.vectors, *seeds)
+        return Reading(line, seeds, neighbours)
+
+    def choose(
+        self, reading: Reading, allowed: np.ndarray | None = None, wanted: np.ndarray = NO_ITEMS
+    ) -> np.ndarray:
+        """Once for each reading: the candidates, all `allowed`, starting with those `wanted`."""
+        tables, marks, stamp = self.state.tables, self._marks, self._stamp
+        leaders = list(self.leaders.lists)
+        if allowed is not None:
+            np.putmask(marks[: len(allowed)], ~allowed, stamp)
+            keys = trend_keys(tables, SPANS[1])
+            np.putmask(keys, marks[: len(keys)] == stamp, -np.inf)
+            leaders[1] = top(keys, 2 * sum(_BY_TREND))
+        offers = [(wanted, len(wanted))]
+        offers.append(
+            (strongest(self.tally, _EVIDENCE, _BY_EVIDENCE, marks, stamp), MOST_CANDIDATES)
+        )
+        if reading.neighbours < _FEW_NEIGHBOURS:
+            offers.append((self._alike(reading.seeds), MOST_CANDIDATES))
+        offers += [*zip(leaders, _BY_TREND, strict=True)]
+        chosen, size = np.empty(MOST_CANDIDATES, np.int32), 0
+        for offered, count in offers:
+            size = admit(tables, offered, count, marks, stamp, chosen, size)
+        if size < _BY_EVIDENCE:
+            size = admit(tables, leaders[1], _BY_EVIDENCE - size, marks, stamp, chosen, size)
+        return chosen[:size]
+
+    def describe(self, reading: Reading, items: np.ndarray) -> np.ndarray:
+        """float32 [feature, column]. The items come first; ignore the columns after them."""
+        line, seeds, _ = reading
+        count, columns = len(items), np.concatenate((items, seeds.events["item"]))
+        x = np.zeros((len(f.FEATURES), (len(columns) + 31) // 32 * 32), np.float32)
+        describe_items(x, self.state.tables, self.tally, columns, self.shelf.facts, self.star)
+        describe_user(x, count, line, seeds.weights, self._newest_hour)
+        values = self.fits(self.content.values, seeds, items)
+        x[f.CONTENT : f.CONTENT + 3, :count] = values[:3]
+        x[f.TITLE : f.TITLE + 3, :count] = self.fits(self.content.titles, seeds, items)[:3]
+        if against := seeds.weights[:, AGAINST].sum():
+            share = against / (against + seeds.weights[:, f.MEDIUM].sum())
+            x[f.DISLIKED_CONTENT, :count] = share * values[3]
+        if self.stars:
+            self.stars.describe(x, line, items)
+        return x
+
+    def fits(self, space: Space, seeds: Seeds, items: np.ndarray) -> np.ndarray:
+        return fits(space.vectors, *seeds, items, len(self.state.items), self.scratch)
+
+    def _alike(self, seeds: Seeds) -> np.ndarray:
+        bag = bag_of_items(self.content, seeds.events["item"], seeds.weights[:, f.MEDIUM])
+        stats, count = self.state.item_stats, _BY_CONTENT + MOST_SEEDS
+        return candidates(self.content.values.vectors, stats, *bag, count, 0)["item"].copy()
+
+    def _reopen(self) -> None:
+        self._stamp = self._stamp % 255 + 1
+        if self._stamp == 1:
+            self._marks[:] = 0

@@ -1,0 +1,74 @@
+"""The events that speak for a user: the latest, the latest dislikes, and a sample of the rest.
+
+With k the number of later events and w the event's weight, a seed counts as
+
+    LAST     w if it is the newest, else 0        SHORT   w · 0.7^k
+    MEDIUM   w / (1 + k)                          LONG    w² / √(8 + k)
+    SITTING  w / (1 + minutes before the newest / 10) / √(1 + k)
+
+Events that share a time, such as a basket, share their weights evenly. A rating in the lowest
+40% of the scale counts for none of these, and for AGAINST alone.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recommender.compiled import kernel
+from recommender.live.tables import RECORD
+from recommender.ranking.features import LAST, LONG, MEDIUM, SHORT, SITTING
+
+AGAINST = SITTING + 1
+_LATEST, _OLDER, _DISLIKES, _REACH = 32, 12, 8, 400
+MOST_SEEDS = _LATEST + _OLDER + _DISLIKES
+_LOW = 0.4
+
+
+class Seeds(NamedTuple):
+    events: np.ndarray  # RECORD, newest first
+    weights: np.ndarray  # float32 [seed, LAST … AGAINST]
+
+
+@kernel
+def pick_seeds(
+    line: np.ndarray, opinions: np.ndarray, lowest: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """`opinions[type]` is true where the weight is a rating, which `lowest` is the least of."""
+    events, weights = np.empty(MOST_SEEDS, RECORD), np.zeros((MOST_SEEDS, AGAINST + 1), np.float32)
+    reach = min(len(line), _REACH)
+    stride = max(1, (reach - _LATEST + _OLDER - 1) // _OLDER)
+    size = dislikes = 0
+    for k in range(reach):
+        event, weight = line[len(line) - 1 - k], weights[min(size, MOST_SEEDS - 1)]
+        liking = (event.weight - lowest) / (1 - lowest)
+        if opinions[event.type] and liking < _LOW - 1e-4:
+            if dislikes == _DISLIKES:
+                continue
+            dislikes += 1
+            weight[AGAINST] = (1 - liking / _LOW / 1.5) / np.sqrt(1.0 + k)
+        elif k < _LATEST or (k - _LATEST) % stride == 0:
+            minutes = (line[len(line) - 1].time - event.time) / 60_000
+            weight[LAST] = size == dislikes
+            weight[SHORT] = 0.7 ** np.float64(k)
+            weight[MEDIUM] = 1 / (1 + k)
+            weight[LONG] = event.weight * (1 if k < _LATEST else np.sqrt(stride)) / np.sqrt(8.0 + k)
+            weight[SITTING] = 1 / (1 + minutes / 10) / np.sqrt(1.0 + k)
+        else:
+            continue
+        events[size] = event
+        size += 1
+
+    start = 0
+    for end in range(1, size + 1):
+        if end < size and events[end].time == events[start].time:
+            continue
+        for column in range(AGAINST):
+            total, liked = 0.0, 0
+            for seed in range(start, end):
+                total += weights[seed, column]
+                liked += weights[seed, AGAINST] == 0
+            for seed in range(start, end):
+                if weights[seed, AGAINST] == 0:
+                    weights[seed, column] = total / liked * events[seed].weight
+        start = end
+    return events[:size], weights[:size]

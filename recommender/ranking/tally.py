@@ -1,0 +1,200 @@
+"""Evidence for items, summed over a user's seeds. The cost does not depend on the catalogue.
+
+A seed x speaks for each neighbour y in its row with
+
+    v(x, y) = Σ_u w(u,x)·w(u,y)/α  /  mean of w(·,x)²  /  (users of x + 2)^0.6
+
+The popularity of y is left in: the blend sees it too, and learns how much to take out.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recommender.compiled import kernel
+from recommender.content.vectors import Vectors
+from recommender.live.tables import ONE, Tables, place
+from recommender.ranking import features as f
+from recommender.ranking.seeds import AGAINST
+from recommender.selection import top
+
+# The channel after the features' own holds the evidence against an item.
+OPPOSED = f.CHANNELS
+_WIDTH = 16
+_SEEN_EVENTS = 50
+_PEER_SEEDS, _RATERS_READ, _PEERS, _PEER_REACH = 10, 2048, 16, 20
+_SITTING_MS = 3_600_000
+_RARE_SEEDS, _RARE_ITEMS, _RARE_READ = 6, 60, 1000
+
+
+class Tally(NamedTuple):
+    """Item `met[s]` has the evidence `sums[s]`, for s from 1 to `size[0]`; `slots` leads back.
+
+    Slot 0 stands for every other item, and stays at zero.
+    """
+
+    slots: np.ndarray
+    met: np.ndarray
+    sums: np.ndarray
+    size: np.ndarray
+
+    @classmethod
+    def for_items(cls, count: int) -> "Tally":
+        slots, met = np.zeros((2, count + 2), np.int32)
+        return cls(slots, met, np.zeros((count + 2, _WIDTH), np.float32), np.zeros(1, np.int64))
+
+
+@kernel(inline="always")
+def _meet(slots: np.ndarray, met: np.ndarray, size: int, item: int) -> tuple[int, int]:
+    """The item's slot and the new size, with no branch to mispredict."""
+    known = slots[item]
+    met[size + 1] = item
+    size += known == 0
+    slots[item] = slot = known + (known == 0) * size
+    return slot, size
+
+
+@kernel(inline="always")
+def row_scale(item: Any) -> float:
+    """What turns the sums of this ITEM's row into v."""
+    return item.count / (item.squares + 0.01 * ONE) / (item.count + 2.0) ** 0.6
+
+
+@kernel(_nrt=False)
+def start(tally: Tally, line: np.ndarray, takes_off: np.ndarray) -> None:
+    """Forget the last user, and note what this one has seen without taking it off."""
+    slots, met, sums = tally.slots, tally.met, tally.sums
+    for slot in range(1, tally.size[0] + 1):
+        slots[met[slot]] = 0
+        for channel in range(_WIDTH):
+            sums[slot, channel] = 0
+    size = 0
+    for k in range(min(len(line), _SEEN_EVENTS)):
+        event = line[len(line) - 1 - k]
+        if not takes_off[event.type]:
+            slot, size = _meet(slots, met, size, event.item)
+            sums[slot, f.SEEN] = event.weight / np.sqrt(1.0 + k)
+    tally.size[0] = size
+
+
+@kernel(fastmath={"contract"})
+def add_rows(tally: Tally, tables: Tables, seeds: np.ndarray, weights: np.ndarray) -> None:
+    """The seeds' rows must be cached."""
+    slots, met, sums, size = tally.slots, tally.met, tally.sums, tally.size[0]
+    for seed in range(len(seeds)):
+        stats, neighbours = tables.items[seeds[seed].item], tables.rows[seeds[seed].item]
+        scale, per_user = np.float32(row_scale(stats)), np.float32((stats.count + 2.0) ** -0.6)
+        last, short, medium = weights[seed, f.LAST], weights[seed, f.SHORT], weights[seed, f.MEDIUM]
+        long, sitting, against = (
+            weights[seed, f.LONG],
+            weights[seed, f.SITTING],
+            weights[seed, AGAINST],
+        )
+        for index in range(len(neighbours)):
+            neighbour = neighbours[index]
+            known, size = _meet(slots, met, size, np.uint32(neighbour.item))
+            slot, value = np.uint32(known), np.float32(neighbour.sum) * scale
+            sums[slot, f.LAST] += last * value
+            sums[slot, f.SHORT] += short * value
+            sums[slot, f.MEDIUM] += medium * value
+            sums[slot, f.LONG] += long * value
+            sums[slot, f.SITTING] += sitting * value
+            sums[slot, f.AFTER] += short * np.float32(neighbour.after) * scale
+            sums[slot, f.SUPPORT] += medium * np.sqrt(value)
+            sums[slot, f.SHARED] += medium * np.float32(neighbour.count) * per_user
+            sums[slot, OPPOSED] += against * value
+    tally.size[0] = size
+
+
+@kernel
+def add_second_hop(tally: Tally, tables: Tables, items: np.ndarray) -> None:
+    """Let the strongest neighbours, whose rows must be cached, speak for their own."""
+    slots, met, sums, size = tally.slots, tally.met, tally.sums, tally.size[0]
+    total = 0.0
+    for item in items:
+        total += sums[slots[item], f.SHORT]
+    for item in items:
+        scale = np.float32(row_scale(tables.items[item]) * sums[slots[item], f.SHORT] / total)
+        for neighbour in tables.rows[item]:
+            slot, size = _meet(slots, met, size, np.uint32(neighbour.item))
+            sums[np.uint32(slot), f.SECOND] += np.float32(neighbour.sum) * scale
+    tally.size[0] = size
+
+
+@kernel
+def add_peers(
+    tally: Tally, tables: Tables, user: int, seeds: np.ndarray, weights: np.ndarray, kin: np.ndarray
+) -> None:
+    """Find the users who lately had the same items together, and add what they had around then.
+
+    `kin` is scratch for each user, left at zero.
+    """
+    items, newest = tables.items, (tables.totals[0].newest + 1) * 3_600_000
+    users, shared = np.empty(_RATERS_READ + 1, np.int32), np.empty(_RATERS_READ + 1, np.int32)
+    times, closeness = np.empty(_RATERS_READ + 1, np.int64), np.zeros(_RATERS_READ + 1)
+    found, budget = 1, _RATERS_READ
+    for seed in range(min(len(seeds), _PEER_SEEDS)):
+        item = seeds[seed].item
+        count, raters = items[item].count, tables.raters[item]
+        if count > budget or weights[seed, AGAINST] > 0:
+            continue
+        budget -= count
+        weight = np.sqrt(weights[seed, f.MEDIUM]) / np.log(count + 3.0)
+        for index in range(count):
+            rater = raters[index]
+            at = kin[rater.user]
+            if at == 0:
+                kin[rater.user] = at = found
+                users[at], shared[at], times[at] = rater.user, item, rater.time
+                found += 1
+            closeness[at] += weight * (1.0 if abs(rater.time - times[at]) < _SITTING_MS else 0.4)
+    for at in range(1, found):
+        kin[users[at]] = 0
+        days = abs(newest - times[at]) / 86_400_000
+        closeness[at] *= (users[at] != user) * closeness[at] / np.sqrt(np.sqrt(days + 3))
+
+    slots, met, sums, size = tally.slots, tally.met, tally.sums, tally.size[0]
+    nearest = top(closeness[:found], np.int64(_PEERS + 1))
+    # Those who tie at the cut all stay out, so that the order of arrival plays no part.
+    floor = closeness[nearest[_PEERS]] if len(nearest) > _PEERS else 0.0
+    total = 0.05
+    for at in nearest:
+        total += closeness[at] * (closeness[at] > floor)
+    for at in nearest:
+        if closeness[at] <= floor:
+            break
+        line = tables.profiles[users[at]][: tables.standing[users[at]]]
+        here = place(line, items, shared[at], times[at])
+        for there in range(max(0, here - _PEER_REACH), min(len(line), here + _PEER_REACH + 1)):
+            event = line[there]
+            slot, size = _meet(slots, met, size, event.item)
+            value = closeness[at] / total * event.weight
+            sums[slot, f.PEERS] += value * (
+                1.0 if abs(event.time - times[at]) < _SITTING_MS else 0.4
+            )
+            if event.time > times[at]:
+                sums[slot, f.PEERS_NEXT] += value / np.sqrt(there - here)
+    tally.size[0] = size
+
+
+@kernel(_nrt=False)
+def add_rare(tally: Tally, vectors: Vectors, seeds: np.ndarray, weights: np.ndarray) -> None:
+    """Add the items that share an uncommon value, such as a director, with the last few seeds."""
+    slots, met, sums, size = tally.slots, tally.met, tally.sums, tally.size[0]
+    budget = _RARE_READ
+    for seed in range(min(len(seeds), _RARE_SEEDS)):
+        group = vectors.groups[vectors.members[seeds[seed].item].group]
+        for at in range(group.start, group.end if budget > 0 else 0):
+            token = vectors.tokens[vectors.entries[at].token]
+            if token.items > _RARE_ITEMS:
+                continue
+            budget -= token.items
+            weight = weights[seed, f.SHORT] * vectors.entries[at].weight / np.sqrt(token.items)
+            for index in range(token.start, token.start + token.length):
+                posting = vectors.postings[index]
+                item = vectors.groups[posting.group].first
+                while item >= 0:
+                    slot, size = _meet(slots, met, size, item)
+                    sums[slot, f.RARE] += weight * posting.weight
+                    item = vectors.members[item].next
+    tally.size[0] = size

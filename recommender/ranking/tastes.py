@@ -1,0 +1,63 @@
+"""How well items' attributes or titles fit a user's seeds.
+
+A taste is a weighted sum of the seeds' vectors, with each token times its rarity
+ln(2 + items / items that have it). A fit is the cosine of a taste and an item's vector.
+"""
+
+import numpy as np
+
+from recommender.compiled import kernel
+from recommender.content.vectors import Vectors
+from recommender.ranking.features import LAST, LONG, SHORT
+from recommender.ranking.seeds import AGAINST
+
+# The columns of the seeds' weights that make a taste each.
+TASTES = (LAST, SHORT, LONG, AGAINST)
+
+
+@kernel(fastmath={"contract"})
+def fits(
+    vectors: Vectors,
+    seeds: np.ndarray,
+    weights: np.ndarray,
+    items: np.ndarray,
+    catalogue_size: int,
+    scratch: np.ndarray,
+) -> np.ndarray:
+    """float32 [taste, item]. `scratch` is [token, taste], and is left at zero."""
+    members, groups, entries = vectors.members, vectors.groups, vectors.entries
+    squares = np.zeros(len(TASTES), np.float32)
+    for seed in range(len(seeds)):
+        group = groups[members[seeds[seed].item].group]
+        for at in range(group.start, group.end):
+            token = entries[at].token
+            rarity = np.log(np.float32(2 + catalogue_size / vectors.tokens[token].items))
+            for taste in range(len(TASTES)):
+                added = np.float32(entries[at].weight) * rarity * weights[seed, TASTES[taste]]
+                squares[taste] += added * (added + 2 * scratch[token, taste])
+                scratch[token, taste] += added
+    for taste in range(len(TASTES)):
+        squares[taste] = 1 / np.sqrt(squares[taste] + 1e-12)
+
+    found = np.empty((len(TASTES), len(items)), np.float32)
+    for column in range(len(items)):
+        group = groups[members[items[column]].group]
+        last = short = long = against = np.float32(0)
+        square = np.float32(1e-12)
+        for at in range(group.start, group.end):
+            token, weight = np.uint32(entries[at].token), np.float32(entries[at].weight)
+            last += weight * scratch[token, 0]
+            short += weight * scratch[token, 1]
+            long += weight * scratch[token, 2]
+            against += weight * scratch[token, 3]
+            square += weight * weight
+        scale = np.float32(1) / np.sqrt(square)
+        found[0, column], found[1, column] = last * scale * squares[0], short * scale * squares[1]
+        found[2, column], found[3, column] = long * scale * squares[2], against * scale * squares[3]
+
+    for seed in range(len(seeds)):
+        group = groups[members[seeds[seed].item].group]
+        for at in range(group.start, group.end):
+            for taste in range(len(TASTES)):
+                scratch[entries[at].token, taste] = 0
+    return found

@@ -1,0 +1,67 @@
+"""Running every kernel once on a toy store, so that none compiles or loads during real work."""
+
+import numpy as np
+
+from recommender.content import warm
+from recommender.content.index import ContentIndex
+from recommender.engine import Engine
+from recommender.events import DEFAULT_SCALE, RATE
+from recommender.items import Item
+from recommender.live.state import State
+from recommender.model import Model
+from recommender.predictors import registry
+from recommender.predictors.base import Ratings
+from recommender.query import Query
+from recommender.ranking.blend import DEFAULT
+from recommender.table import EventTable
+from recommender.tuning import Tuning
+
+_USERS, _ITEMS = 4, 8
+
+
+def warm_up() -> None:
+    """For a process that answers queries or writes lists."""
+    warm.warm_up()
+    state = _toy_state()
+    for model in (None, _toy_model(state)):
+        engine = Engine(state, ContentIndex(state), model)
+        engine.lists(np.arange(-1, _USERS), _ITEMS)
+        state.merge(*state.events())
+        for query in (
+            Query(user="0", explain=True, diversity=0.5, explore=0.5, exclude=["1"]),
+            Query(users=["0", "1"], where={"genres": "0"}, like="2"),
+            Query(ratings={"7": 5}, prefer={"genres": {"0": 1}}, explain=True),
+            Query(user="0", method="svd" if model else "popular"),
+        ):
+            engine.recommend(query)
+
+
+def warm_up_training() -> None:
+    from recommender.learning import train
+
+    state = _toy_state()
+    train(state, train(state, None).model)
+
+
+def _toy_state() -> State:
+    state, ids = State(Tuning(), DEFAULT_SCALE), [str(number) for number in range(_ITEMS)]
+    state.put_items(
+        [Item(name, name, 2000, attributes={"genres": [str(int(name) % 2)]}) for name in ids]
+    )
+    users = np.repeat(np.arange(_USERS, dtype=np.int32), 3)
+    items = users + np.tile(np.arange(3, dtype=np.int32), _USERS)
+    kinds, stars = np.zeros(len(users), np.uint8), np.full(len(users), 4, np.float32)
+    times = np.arange(len(users))
+    state.merge(
+        *state.records_of(
+            EventTable(ids[:_USERS], ids, [RATE], users, items, kinds, stars, times, state.scale)
+        )
+    )
+    return state
+
+
+def _toy_model(state: State) -> Model:
+    """Fitted on no ratings, which needs neither Surprise nor the fitting kernels."""
+    ratings = Ratings(*(column[:0] for column in state.stars()), _USERS, _ITEMS, state.scale)
+    fitted = {name: registry.train(name, ratings, state.tuning) for name in registry.DEFAULTS}
+    return Model(list(state.items.ids), fitted, DEFAULT, 0)
