@@ -53,7 +53,7 @@ def _any_of(content: ContentIndex, field: str, values: list[Scalar]) -> np.ndarr
 
     tokens = {space.token(field, label(value)) for value in values} - {-1}
     mask = tally(space, count, tokens, repeat(1.0)) > 0
-    for prose in {frozenset(found) for found in map(labels, values) if len(found) > 1}:
+    for prose in {frozenset(words) for v in values if (words := labels(field, v)) - {label(v)}}:
         tokens = {space.token(field, word) for word in prose}
         if -1 not in tokens:
             mask |= tally(space, count, tokens, repeat(1.0)) == len(tokens)

@@ -10,6 +10,7 @@ from recommender.items import Attribute, Item, Scalar
 TITLE = "title"
 # A single string of this many words is prose. Names and categories are shorter.
 _PROSE_WORDS = 8
+PROSE_FIELDS = frozenset({"description", "overview", "plot", "summary", "synopsis", "tagline"})
 _WORD = re.compile(r"[^\W_]+")
 _MARKS = re.compile("[\u0300-\u036f'’]")
 _YEAR = re.compile(r"\s*\((\d{4})\)\s*$")
@@ -56,11 +57,13 @@ def label(value: Scalar) -> str:
     return str(value).strip().casefold()
 
 
-def labels(value: Attribute) -> set[str]:
+def labels(field: str, value: Attribute) -> set[str]:
     """The value set of a list, of one name, or of prose, which counts as its words."""
     if isinstance(value, list):
         found = {v.strip().casefold() if type(v) is str else label(v) for v in value}
-    elif isinstance(value, str) and len(value.split(maxsplit=_PROSE_WORDS)) >= _PROSE_WORDS:
+    elif isinstance(value, str) and (
+        field in PROSE_FIELDS or len(value.split(maxsplit=_PROSE_WORDS)) >= _PROSE_WORDS
+    ):
         found = _telling_words(value)
     else:
         found = {label(value)}
@@ -78,8 +81,8 @@ def value_sets(item: Item) -> dict[str, set[str]]:
     sets: dict[str, set[str]] = {}
     described = False
     for name, value in item.attributes.items():
-        if not is_number(value) and (found := labels(value)):
-            field = name.casefold()
+        field = name.casefold()
+        if not is_number(value) and (found := labels(field, value)):
             sets[field] = sets[field] | found if field in sets else found
             described |= not isinstance(value, bool)
     return sets if described else sets | title_sets(item)

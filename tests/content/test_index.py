@@ -84,9 +84,12 @@ def test_prose_is_compared_by_its_telling_words():
             film("a", plot="A shark is on the loose in the harbour of the town."),
             film("b", plot="The SHARK, and the harbour that it would have for itself!"),
             film("c", plot="A nun is on the run in the hills of the south."),
+            film("d", plot="Shark town."),
         ]
     )
-    assert against(content, "a") == pytest.approx({"a": 1, "b": 2 / 8**0.5, "c": 0})
+    assert against(content, "a") == pytest.approx(
+        {"a": 1, "b": 2 / 8**0.5, "c": 0, "d": 2 / 8**0.5}
+    )
 
 
 def test_titles_serve_where_there_are_only_numbers_and_flags():
@@ -148,6 +151,8 @@ SHELF = [
         ({"adult": False}, "a"),
         ({"director": "michael mann"}, "b"),
         ({"plot": "Motel"}, "c"),
+        ({"plot": "the cheap motel"}, "c"),
+        ({"plot": "dear motel"}, ""),
         ({"plot": SHELF[2].attributes["plot"]}, "c"),
         ({"title": "heat"}, "bc"),
         ({"title": ["Heat (1995)", "the matrix"]}, "ab"),
