@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,7 +34,7 @@ _OTHER_NAMES = {
     "vote_average": "average_rating avg_rating imdb_rating",
     "vote_count": "num_votes ratings_count imdb_votes",
 }
-PLAIN_NAMES = {other: name for name, others in _OTHER_NAMES.items() for other in others.split()}
+_PLAIN_NAMES = {other: name for name, others in _OTHER_NAMES.items() for other in others.split()}
 _LISTS = {"genres", "cast", "director", "writers", "keywords", "tags", "countries", "languages"}
 # Their values hold commas of their own, as in "Lucasfilm, Ltd."
 _LISTS_WITH_COMMAS = {"companies", "authors", "categories"}
@@ -42,13 +43,15 @@ _NUMBERS = {"runtime", "budget", "revenue", "vote_average", "vote_count", "price
 _GROUP_ID = re.compile(r"(category|brand|genre|author|artist|series|collection|seller)_ids?")
 _NOT_CONTENT = re.compile(
     r"(.*_)?(ids?|uuid|guid|url|uri|link|path|poster|image|img|thumbnail|homepage|website|slug"
-    r"|isbn\d*|asin|sku|ean|upc|gtin|barcode|tconst|timestamp|index)|(image|poster)_(url|path).*"
+    r"|isbn\d*|asin|sku|ean|upc|gtin|barcode|tconst|timestamp)|index|(image|poster)_(url|path).*"
     r"|(imdb|tmdb|movie|item|user)id|(created|updated|modified)_(at|on)|unnamed_\d+|index_level_\d+"
     r"|original_title|"
 )
 _ADDRESS = r"(?i)^(?:https?://|www\.)\S+$|^\S+\.(?:jpe?g|png|webp|gif)$"
 _UNIT = r"^(?:[$€£¥₹]|USD|EUR|GBP)\s*|\s*(?:[$€£¥₹%]|USD|EUR|GBP|min(?:ute)?s?|k?g|[cm]m|ml|lbs?)$"
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False}
+# Free-form objects have thousands of field names between them, most used once.
+_FIELDS_PER_OBJECT = 100
 _NO_GENRE = "(no genres listed)"
 
 
@@ -57,7 +60,7 @@ def attribute_name(header: str) -> str | None:
     name = words(header)
     if _NOT_CONTENT.fullmatch(name) and not _GROUP_ID.fullmatch(name):
         return None
-    return PLAIN_NAMES.get(name, name)
+    return _PLAIN_NAMES.get(name, name)
 
 
 def read_attribute(
@@ -76,11 +79,13 @@ def read_attribute(
         yield name, numbers
         return
     texts, rows = distinct(cells if sheet.exact else unguarded(cells, cells))
+    texts = texts.str.normalize("NFC")
     separator = _separator(texts, name) if split else None
     parsed = [_parse(text, name, separator) for text in texts]
     broken = pl.Series([value is None for value in parsed]).gather(rows)
     sheet.flag(broken, f"{{}} in the column {shown(name)} is not a complete list", cells)
-    for part in dict.fromkeys(part for value in parsed for part in value or ()):
+    parts = Counter(part for value in parsed for part in value or ())
+    for part, _ in parts.most_common(_FIELDS_PER_OBJECT):
         values = [(value or {}).get(part) for value in parsed]
         yield part, [values[row] for row in rows.tolist()]
 
@@ -97,7 +102,9 @@ def _numbers(sheet: Sheet, cells: pl.Series, name: str, options: FileOptions) ->
     if cells.str.extract(_UNIT, 0).str.strip_chars().drop_nulls().n_unique() == 1:
         bare = cells.str.replace(_UNIT, "")
     numeric = bare.str.contains(r"^[-+−]?[.,]?\d[\d.,\s'’]*(?:[eE][-+]?\d+)?$")
-    if 2 * numeric.sum() < cells.count() or bare.str.contains("^0[0-9]|^[0-9]{16,}$").any():
+    codes = bare.str.contains("^0[0-9]|^[0-9]{16,}$").any()
+    mostly = numeric.any() and 2 * numeric.sum() >= cells.count()
+    if codes or not (mostly or (name in _NUMBERS and not cells.count())):
         return None
     numbers = read_numbers(sheet, bare, options)
     if name in _NUMBERS:

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from matinee.files.attributes import attribute_name, read_attribute, truths
-from matinee.files.columns import Kind, event_roles, item_roles
+from matinee.files.columns import Kind, item_roles, names_events
 from matinee.files.days import SERIAL_EPOCH, full_year
 from matinee.files.ids import unguarded
 from matinee.files.links import TMDB, Source
@@ -19,12 +19,14 @@ from recommender.errors import BadInput
 
 # The order of u.item's flags, after the one for "unknown".
 _GENRE_FLAGS = (
-    "Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror "
-    "Musical Mystery Romance Sci-Fi Thriller War Western"
-).split()
+    *("Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama"),
+    *("Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller"),
+    *("War", "Western"),
+)
 _U_ITEM = ["movieId", "title", "release date", "", "", "", *_GENRE_FLAGS]
 _RELEASE_DATES = {"releasedate", "released", "firstairdate", "publicationdate", "datepublished"}
 _SWITCHES = ("hidden", "deleted")
+_BOOKKEEPING = ("status", "video")
 # TMDb writes 0 where it does not know.
 _UNKNOWN_AT_ZERO = ("budget", "revenue", "runtime", "vote_average")
 _YEAR_IN_TITLE = r"\(((?:1[5-9]|20)[0-9]{2})(?:[-–] ?[0-9]{0,4})?\)+$"
@@ -43,23 +45,27 @@ def _layout(row: Sequence[str], separator: str) -> list[str] | None:
     return None
 
 
-ITEMS = Kind(item_roles, ("id",), _layout)
+ITEMS = Kind(item_roles, ("id",), _layout, is_other=names_events)
 
 
 def read_columns(source: Source, options: FileOptions) -> tuple[Columns, Columns]:
     """The fields of the records, and their attributes: a value or None for every row."""
     sheet, keys = source.sheet, source.keys
+    if names_events(sheet.names):
+        raise BadInput(f"{sheet.path} holds users' ratings: give it without --items")
     rest = {at: name for at, name in enumerate(keys) if at not in source.roles.values()}
     released = [at for at, name in rest.items() if name in _RELEASE_DATES]
     titles = sheet.cells(source.roles.get("title")).replace("\\N", None)
     titles = titles if sheet.exact else unguarded(titles, titles)
+    titles = titles.str.normalize("NFC")
     years = _years(sheet, source.roles.get("year"), strict=True)
     years = years.fill_null(titles.str.extract(_YEAR_IN_TITLE).cast(pl.Int64))
     for column in released:
         years = years.fill_null(_years(sheet, column, strict=False))
     fields = {"title": titles.to_list(), "year": years.to_list()}
     attributes: Columns = {}
-    by_user = _is_by_user(source)
+    # Each row of tags.csv is one tag by one user, whatever commas it holds.
+    by_user = "tag" in keys and bool({"user", "userid"} & set(keys))
     if sheet.names == _U_ITEM:
         flags = zip(*(sheet.cells(at) for at in range(6, len(_U_ITEM))), strict=True)
         attributes["genres"] = [
@@ -83,6 +89,7 @@ def read_columns(source: Source, options: FileOptions) -> tuple[Columns, Columns
             for part, values in read_attribute(sheet, column, name, options, split=not by_user):
                 attributes[part] = _either(attributes.get(part), values)
     if source.numbering == TMDB:
+        attributes = {name: attributes[name] for name in attributes if name not in _BOOKKEEPING}
         for name in attributes.keys() & _UNKNOWN_AT_ZERO:
             attributes[name] = [value or None for value in attributes[name]]
     sheet.check()
@@ -97,15 +104,6 @@ def _either(first: list[Any] | None, second: list[Any]) -> list[Any]:
         one + other if type(one) is type(other) is list else other if one is None else one
         for one, other in zip(first, second, strict=True)
     ]
-
-
-def _is_by_user(source: Source) -> bool:
-    """Whether each row is one user's tag. Their ratings would be a mistake here."""
-    if not {"user", "userid"} & set(source.keys):
-        return False
-    if "rating" in event_roles(source.sheet.names, {}) and "tag" not in source.keys:
-        raise BadInput(f"{source.sheet.path} holds users' ratings: give it without --items")
-    return "tag" in source.keys
 
 
 def _years(sheet: Sheet, column: int | None, strict: bool) -> pl.Series:

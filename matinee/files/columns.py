@@ -3,52 +3,45 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from matinee.files.sheet import Sheet, shown
 from recommender.errors import BadInput
 
 
-def _ids(things: str) -> list[str]:
-    """For "user": userid, userno, ... and then user itself, which may hold a name instead."""
-    return [thing + end for thing in things.split() for end in ("id", "no", "number", "code", "")]
-
-
+_USERS = "user customer visitor member reviewer viewer client account profile person"
 _THINGS = "item movie film product book anime show game song track video article content business"
-_CODES = ["sku", "stockcode", "asin", "parentasin", "isbn"]
-_FILM_CODES = ["tconst", "const", "imdbid", "imdbtitleid", "tmdbid"]
-_ITEM_IDS = [name for name in _ids(_THINGS) if name == "item" or name not in _THINGS.split()]
+_CODES = "sku stockcode asin parentasin isbn tconst const imdbid imdbtitleid tmdbid"
+
+
+def _ending(stems: str, *ends: str) -> str:
+    return " ".join(stem + end for end in ends for stem in stems.split())
+
+
+_ITEM_IDS = f"itemid item {_ending(_THINGS, 'id')}"
+_ITEM_CODES = f"{_ending(_THINGS, 'code', 'no', 'number')} {_CODES}"
+# These hold an item's id only where no other column does.
+_ITEM_NAMES = f"{_THINGS} title movietitle itemname productname"
 
 # Each role's names, the likeliest first.
 EVENT_ROLES = {
-    "user": [
-        *_ids("user customer visitor member reviewer viewer client account profile person"),
-        *("uid", "custid", "username", "rater", "critic", "buyer", "reader", "sessionid"),
-    ],
-    "item": [
-        *(*_ITEM_IDS, "iid", *_CODES, *_FILM_CODES, *_THINGS.split()),
-        *("title", "movietitle", "itemname", "productname"),
-    ],
-    "rating": (
-        "rating ratings userrating yourrating myrating bookrating movierating starrating stars "
-        "score reviewscore overall rate"
-    ).split(),
-    "timestamp": (
-        "timestamp ts datetime ratedat eventtime unixtime unixreviewtime date time when tstamp "
-        "epoch createdat created ratingtime ratedon timestampms"
-    ).split(),
-    "type": "type eventtype event action interaction interactiontype behavior behaviour".split(),
+    "user": f"userid user {_ending(_USERS, 'id', 'no', 'number', 'code', '')} uid custid username "
+    "rater critic buyer reader sessionid",
+    "item": f"{_ITEM_IDS} iid {_ITEM_CODES}",
+    "rating": "rating ratings userrating yourrating myrating bookrating movierating starrating "
+    "stars score reviewscore overall rate",
+    "timestamp": "timestamp ts datetime ratedat eventtime unixtime unixreviewtime date time when "
+    "tstamp epoch createdat created ratingtime ratedon timestampms",
+    "type": "eventtype type event action interaction interactiontype behavior behaviour",
 }
 ITEM_ROLES = {
-    "id": [*_ITEM_IDS, "id", *_CODES, *_FILM_CODES],
-    "title": (
-        "title primarytitle movietitle filmtitle booktitle itemtitle producttitle seriestitle name "
-        "itemname productname moviename originaltitle movie film product book"
-    ).split(),
-    "year": (
-        "year releaseyear startyear titleyear yearofpublication publicationyear releasedyear "
-        "originalpublicationyear yearreleased"
-    ).split(),
+    "id": f"{_ITEM_IDS} id {_ITEM_CODES}",
+    "title": "title primarytitle movietitle filmtitle booktitle itemtitle producttitle seriestitle "
+    "name itemname productname moviename originaltitle movie film product book",
+    "year": "year releaseyear startyear titleyear yearofpublication publicationyear releasedyear "
+    "originalpublicationyear yearreleased",
 }
+_AN_ID = re.compile(r"(?!user|order|review|rating|event|session|transaction|invoice|row)\w+_id")
 _A_TIME = re.compile(r"(^|_)(date|datetime|timestamp)(_|$)|ed_(at|on)$")
 _ANOTHER_TIME = re.compile("release|birth|publi|regist|signup|join|expir")
 
@@ -64,13 +57,17 @@ class Kind:
     required: tuple[str, ...]
     # The names of a known layout that has no header, told from its first row and separator.
     layout: Callable[[Sequence[str], str], list[str] | None]
+    # Whether the names belong to another kind of file, though they have the required roles.
+    is_other: Callable[[Sequence[str]], bool] = lambda _names: False
 
     def score(self, names: Sequence[str], named: Mapping[str, str]) -> int:
         """How like a header these names are; 0 if they cannot be one."""
         roles = self.roles(names, named)
-        return len(roles) if all(role in roles for role in self.required) else 0
+        fits = all(role in roles for role in self.required) and not self.is_other(names)
+        return len(roles) if fits else 0
 
 
+@lru_cache(maxsize=10_000)
 def words(name: str) -> str:
     """A column's name in snake case, without a unit: "runTime (min)" is run_time."""
     bare = re.sub(r"(?<=\S)\s*[(\[][^()\[\]]*[)\]]\s*$", "", name[:200])
@@ -86,7 +83,7 @@ def event_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
     roles = _match(EVENT_ROLES, names, named)
     spare = {at: words(name) for at, name in enumerate(names) if at not in roles.values()}
     likely = {
-        "item": [at for at, name in spare.items() if name.endswith("_id")],
+        "item": [at for at, name in spare.items() if _AN_ID.fullmatch(name)],
         "rating": [at for at, name in spare.items() if re.match(r"rating_(\d|out|val)", name)],
         "timestamp": [
             at
@@ -97,14 +94,22 @@ def event_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
     for role, columns in likely.items():
         if role not in named and (len(columns) == 1 or (columns and role == "timestamp")):
             roles.setdefault(role, columns[0])
+    if "item" not in roles and "item" not in named:
+        free = [name if at in spare else "" for at, name in enumerate(names)]
+        roles |= _match({"item": _ITEM_NAMES}, free, {})
     return roles
+
+
+def names_events(names: Sequence[str]) -> bool:
+    roles = event_roles(names, {})
+    return {"user", "item", "rating"} <= roles.keys() and "title" not in map(key, names)
 
 
 def item_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
     roles = _match(ITEM_ROLES, names, named)
     if "id" not in roles and "id" not in named:
         # The ratings' item column, or a first column such as recipe_id.
-        roles |= _match({"id": [key(named["item"])] if named.get("item") else []}, names, {})
+        roles |= _match({"id": key(named.get("item", ""))}, names, {})
         if names and re.fullmatch(r"(?!user_)(\w+_)?(id|code)", words(names[0])):
             roles.setdefault("id", 0)
     return roles
@@ -143,9 +148,7 @@ def parse_roles(text: str) -> dict[str, str]:
     return roles
 
 
-def _match(
-    usual: Mapping[str, Sequence[str]], names: Sequence[str], named: Mapping[str, str]
-) -> Roles:
+def _match(usual: Mapping[str, str], names: Sequence[str], named: Mapping[str, str]) -> Roles:
     keys = [key(name) for name in names]
     roles = {}
     for role in usual:
@@ -156,6 +159,7 @@ def _match(
                 roles[role] = keys.index(key(name))
     free = {keys[at]: at for at in reversed(range(len(keys))) if at not in roles.values()}
     for role, candidates in usual.items():
-        if role not in named and (name := next(filter(free.__contains__, candidates), None)):
+        name = next((name for name in candidates.split() if name in free), None)
+        if name and role not in named:
             roles[role] = free.pop(name)
     return roles

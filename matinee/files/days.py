@@ -11,10 +11,8 @@ from matinee.files.sheet import Sheet, distinct
 # A spreadsheet's number for 1 January 1970.
 SERIAL_EPOCH = 25_569
 _EPOCH = date(1970, 1, 1)
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
-).split()
-_MONTHS = {name[:size]: at for at, name in enumerate(_MONTH_NAMES, 1) for size in (3, 4, 9)}
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:size]: at for at, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
 _FILLER = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\b(of|at)\b")
 _PARTS = re.compile(r"[0-9]+|[^\W\d年月日]+")
 _YEAR_LAST = r"^(?:[A-Za-z]+,? )?([0-9]{1,2})[-/. ]+([0-9]{1,2})[-/. ]+(?:[0-9]{2}){1,2}\b"

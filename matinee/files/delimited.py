@@ -20,6 +20,8 @@ _SEPARATORS = ("::", "\t", ",", ";", "|", " ")
 _UNIT = "\x1f"
 _HEAD_CHARACTERS = 2**18
 _CELL_CHARACTERS = 2**24
+# A line, with those that continue it inside quotes, as a heading wrapped in a spreadsheet does.
+_ROW = re.compile(r'((?:(?<![^,;\t\n])"[^"]{0,200}"|[^\n])*+)\n')
 
 Cells = tuple[list[pl.Series], pl.Series]
 
@@ -27,11 +29,11 @@ Cells = tuple[list[pl.Series], pl.Series]
 def read_delimited(text: str, path: Path, kind: Kind, options: FileOptions) -> Sheet:
     if "\0" in text[:4]:
         raise BadInput(f"{path} is not a table of text: if it is UTF-16, give --encoding utf-16")
-    if "\n" not in text[:_HEAD_CHARACTERS].partition("\r")[0] + text.partition("\r")[2][:1]:
+    if re.match(r"[^\r\n]*\r(?!\r?\n)", text):
         # The first line ends as on an old Mac.
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     csv.field_size_limit(_CELL_CHARACTERS)
-    head = text[:_HEAD_CHARACTERS].split("\n")[:HEAD_ROWS]
+    head = [row[1] for row in islice(_ROW.finditer(text[:_HEAD_CHARACTERS] + "\n"), HEAD_ROWS)]
     heads = {each: [_split_line(line, each) for line in head] for each in _SEPARATORS}
     header = find_header(heads, kind, options)
     if header is None:
@@ -39,21 +41,23 @@ def read_delimited(text: str, path: Path, kind: Kind, options: FileOptions) -> S
     # The spare column catches a row with too many cells.
     separator, width = header.separator, len(header.names) + 1
     check_grid(path, text.count("\n"), width, len(text))
-    body = text[sum(len(line) + 1 for line in head[: header.body]) :] if header.score else ""
+    start = sum(len(row) + 1 for row in head[: header.body])
+    body, skipped = text[start:] if header.score else "", text.count("\n", 0, start)
     # MovieLens and IMDb quote nothing, and their titles may start with a quotation mark.
     quoted = '"' in body and separator != "::" and (separator, header.names[0]) != ("\t", "tconst")
     if separator == "::":
         body, separator = body.replace("::", _UNIT), _UNIT
     regular = not quoted or _quotes_are_regular(body, separator)
-    if separator == "\t" and not regular:
+    # Most programs that write tabs do the same, and the rest quote the header too.
+    if separator == "\t" and not regular and '"' not in "".join(head[: header.body][-1:]):
         quoted, regular = False, True
     cells = _split_fast(body, separator, width, quoted) if regular and separator != " " else None
-    columns, lines = cells or _split_slowly(body, separator, width, quoted, path, header.body)
-    return tidy(Sheet(path, header.names, columns, lines + header.body, separator=header.separator))
+    columns, lines = cells or _split_slowly(body, separator, width, quoted, path, skipped)
+    return tidy(Sheet(path, header.names, columns, lines + skipped, separator=header.separator))
 
 
 def _split_line(line: str, separator: str) -> list[str]:
-    line = line.replace("\r", " ")
+    line = line.replace("\r", " ").replace("\n", " ")
     if separator == "::":
         return line.split(separator)[: MAX_COLUMNS + 1]
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True))[: MAX_COLUMNS + 1]

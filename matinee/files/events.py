@@ -46,7 +46,7 @@ def read_events(
         )
     user_ids, user = read_ids(sheet, roles["user"], "user")
     item_ids, item = read_ids(sheet, roles["item"], "item")
-    stars = without_blanks(sheet.cells(roles.get("rating")))
+    stars = sheet.cells(roles.get("rating"))
     type_names, kind = _read_types(sheet, roles.get("type"), stars, options, types)
     takes_stars = [name in types and types[name].weight == "rating" for name in type_names]
     rating = _read_ratings(sheet, stars, pl.Series(np.array(takes_stars, bool)[kind]), options)
@@ -76,8 +76,9 @@ def _read_types(
     if options.type and options.type not in known:
         raise BadInput(f"--type {shown(options.type)} is not one of {', '.join(known)}")
     cells = sheet.cells(column)
-    unnamed = stars.is_null() & cells.is_null()
-    written, rows = distinct(cells.set(unnamed, options.type) if options.type else cells)
+    if options.type:
+        cells = cells.set(without_blanks(stars).is_null() & cells.is_null(), options.type)
+    written, rows = distinct(cells)
     written = unguarded(written, written).replace("", RATE)
     spellings = {name.lower(): name for name in known}
     names = written.zip_with(
@@ -106,7 +107,7 @@ def _read_ratings(
     sheet.flag(ratings.is_null() & stars.is_not_null(), "the rating {} is not a number", stars)
     scale = options.scale or _WIDEST_SCALE
     # Ratings are kept as float32, and so must be compared as such with an end like 0.1.
-    low, high = np.float32(scale.low), np.float32(scale.high)
+    low, high = np.array([scale.low, scale.high], np.float32).tolist()
     cause = f"is outside the scale {scale}: give the file's own with --scale LOW:HIGH"
     sheet.flag(
         ~ratings.cast(pl.Float32).is_between(low, high),

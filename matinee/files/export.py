@@ -39,7 +39,8 @@ def format_events(batches: Iterable[EventBatch]) -> Iterator[bytes]:
 
 
 def _texts(texts: Texts) -> pl.Series:
-    return guarded(pl.Series(texts.tolist() if isinstance(texts, np.ndarray) else texts, dtype=str))
+    values = texts.tolist() if isinstance(texts, np.ndarray) else texts
+    return guarded(pl.Series(values, dtype=pl.String))
 
 
 def _seconds(times: pl.Series) -> pl.Series:

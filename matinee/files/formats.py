@@ -13,6 +13,8 @@ from matinee.files.workbook import read_workbook
 from recommender.errors import BadInput
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+# JSON under a comment is refused as JSON, which names the line at fault.
+_JSON = re.compile(r"\s*+(?:(?:```|//).*+\s*+)?(?:\{|\[\s*[{\]])")
 
 
 def read_sheet(path: Path, kind: Kind, options: FileOptions) -> Sheet:
@@ -27,6 +29,6 @@ def read_sheet(path: Path, kind: Kind, options: FileOptions) -> Sheet:
     usual = "latin-1" if path.name.lower().removesuffix(".gz") == "u.item" else "utf-8"
     text = decode(data, path, options.encoding or usual)
     del data
-    if re.match(r"\s*(\{|\[\s*[{\]])", text):
+    if _JSON.match(text):
         return read_json(text, path)
     return read_delimited(text, path, kind, options)

@@ -8,7 +8,7 @@ import polars as pl
 
 from matinee.files.columns import Kind
 from matinee.files.options import FileOptions
-from matinee.files.sheet import Sheet
+from matinee.files.sheet import Sheet, stripped
 
 HEAD_ROWS = 50
 TOTAL = r"(?i:(?:grand )?totals?|sum):?"
@@ -45,9 +45,9 @@ def find_header(heads: Mapping[str, Rows], kind: Kind, options: FileOptions) -> 
         for separator, at, cells in rows
         if separator != " " or kind.score(cells, options.columns) == len(cells) > 2
     ]
-    best = max(headers, key=lambda each: (each.score, len(each.names)), default=None)
-    if best and best.score and not _data_above(heads[best.separator], best):
-        return best
+    for header in sorted(headers, key=lambda each: (-each.score, -len(each.names))):
+        if header.score and not _data_above(heads[header.separator], header):
+            return header
     top = min(at for _, at, _ in rows)
     first = {separator: cells for separator, at, cells in rows if at == top}
     if options.header and kind.score(options.header, options.columns):
@@ -64,8 +64,9 @@ def tidy(sheet: Sheet) -> Sheet:
     """Drops the rows that are not data, and refuses cells beyond the header's last column."""
     width = len(sheet.names)
     sheet.keep(~(_all_equal(sheet, [""] * len(sheet.columns)) | _all_equal(sheet, sheet.names)))
-    while len(sheet) and _is_footer(sheet):
-        sheet.keep(pl.int_range(len(sheet), eager=True) < len(sheet) - 1)
+    for is_footer in (_closes_fence, _is_total):
+        if len(sheet) and is_footer(sheet):
+            sheet.keep(pl.int_range(len(sheet), eager=True) < len(sheet) - 1)
     for column in range(width, len(sheet.columns)):
         if sheet.columns[column].null_count() < len(sheet):
             cells = sheet.cells(column)
@@ -96,19 +97,23 @@ def _all_equal(sheet: Sheet, row: Sequence[str]) -> pl.Series:
     rows = pl.int_range(len(sheet), eager=True)
     for at, (column, cell) in enumerate(zip(sheet.columns, row, strict=False)):
         cells = column.gather(rows) if at else column
-        rows = rows.filter(cells.fill_null("").str.strip_chars() == cell)
+        rows = rows.filter(stripped(cells.fill_null("")) == cell)
     return pl.repeat(False, len(sheet), eager=True).scatter(rows, True)
 
 
-def _is_footer(sheet: Sheet) -> bool:
-    """Whether the last row closes a code fence, or is labelled a total and holds a column's sum."""
-    last = [(column[-1] or "").strip() for column in sheet.columns]
-    filled = [cell for cell in last if cell]
-    if filled == ["```"]:
-        return True
-    if len(sheet) < 2 or not any(re.fullmatch(TOTAL, cell) for cell in filled[:1]):
+def _last_cells(sheet: Sheet) -> list[str]:
+    return [cell for column in sheet.columns if (cell := stripped(column.tail(1))[0])]
+
+
+def _closes_fence(sheet: Sheet) -> bool:
+    return _last_cells(sheet) == ["```"]
+
+
+def _is_total(sheet: Sheet) -> bool:
+    """Whether the last row is labelled a total, and holds the sum of a column."""
+    if len(sheet) < 2 or not re.fullmatch(TOTAL, _last_cells(sheet)[0]):
         return False
-    for column in range(len(last)):
+    for column in range(len(sheet.columns)):
         numbers = sheet.cells(column).str.replace(",", ".").cast(pl.Float64, strict=False)
         if numbers[-1] and abs(numbers[:-1].sum() - numbers[-1]) < 0.01:
             return True

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from matinee.files.grid import TOTAL
-from matinee.files.sheet import Sheet, distinct
+from matinee.files.sheet import Sheet, distinct, stripped
 from recommender import limits
 
 SPREADSHEET_ERROR = r"#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)"
@@ -12,7 +12,7 @@ _NO_ID = rf"{SPREADSHEET_ERROR}|\\N"
 _WHOLE = r"[0-9]+\.0+"
 _ROUNDED = r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+"
 # What a spreadsheet would run, and what `read_ids` would change or refuse.
-_FRAGILE = rf"(?s:[=+\-@＝＋－＠\s].*|.*\s|{_WHOLE}|{_ROUNDED}|{_NO_ID}|{TOTAL})"
+_FRAGILE = rf"(?s:[=+\-@＝＋－＠\s\x00].*|.*[\s\x00]|{_WHOLE}|{_ROUNDED}|{_NO_ID}|{TOTAL})"
 
 
 def guarded(texts: pl.Series) -> pl.Series:
@@ -35,7 +35,7 @@ def read_ids(sheet: Sheet, column: int, role: str) -> tuple[pl.Series, np.ndarra
             sheet.flag(bad.to_numpy()[rows], cause, cells)
 
     if not sheet.exact:
-        bare = ids.str.strip_chars()
+        bare = stripped(ids)
         flag(bare.str.contains(f"^(?:{_NO_ID})$"), f"the {role} is missing: its cell holds {{}}")
         flag(
             bare.str.contains(f"^{_ROUNDED}$"),

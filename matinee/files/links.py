@@ -64,7 +64,8 @@ def link(sources: list[Source]) -> list[tuple[Source, list[list[str]]]]:
         elif any(each.keys[:3] == ["movieid", "title", "genres"] for each in own):
             raise BadInput(
                 f"{source.sheet.path} has {source.numbering} ids, which are not those of "
-                f"{own[0].sheet.path}: give links.csv too"
+                f"{own[0].sheet.path}: give links.csv too, or, if they are the same, "
+                "rename its id column to `item`"
             )
         else:
             unlinked.append(source)
@@ -76,7 +77,7 @@ def link(sources: list[Source]) -> list[tuple[Source, list[list[str]]]]:
 
 def _links(own: list[Source], numbering: str) -> dict[str, list[str]]:
     """The catalogue's items under their numbers in another numbering."""
-    pairs = []
+    pairs: list[tuple[str | None, str | None]] = []
     for source in own:
         ids = source.ids()
         if (column := _column(source, numbering)) is not None:

@@ -11,6 +11,7 @@ import msgspec
 import polars as pl
 
 from matinee.files.sheet import Sheet, check_grid
+from matinee.files.unpacking import check_unpacked
 from recommender.errors import BadInput
 
 _JSON_FAULTS = (msgspec.DecodeError, UnicodeError, RecursionError)
@@ -42,7 +43,9 @@ def read_json(text: str, path: Path) -> Sheet:
 def read_parquet(data: bytes, path: Path) -> Sheet:
     try:
         scan = pl.scan_parquet(io.BytesIO(data))
-        check_grid(path, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        rows, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
+        check_grid(path, rows, width)
+        check_unpacked(path, rows * width, len(data))
         frame = scan.collect()
         columns = [_as_text(column) for column in frame.get_columns()]
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

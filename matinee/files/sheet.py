@@ -12,6 +12,7 @@ MAX_COLUMNS = 2_000
 MAX_CELLS = 500_000_000
 # A small file can span a huge, empty grid, and every cell of it would take memory.
 _FREE_CELLS = 20_000_000
+_PADDING = " \t\r\n\xa0\u202f\u3000\0"
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Sheet:
         """A column without the spaces around its cells. One that the file lacks is all null."""
         if column is None:
             return pl.repeat(None, len(self), dtype=pl.String, eager=True)
-        return self.columns[column].str.strip_chars().replace("", None)
+        return stripped(self.columns[column]).replace("", None)
 
     def keep(self, rows: pl.Series) -> None:
         self.check()
@@ -65,6 +66,11 @@ class Sheet:
 
     def fault(self, row: int, cause: str) -> BadInput:
         return BadInput(f"{self.path}, {self.unit} {self.lines[row]}: {cause}")
+
+
+def stripped(cells: pl.Series) -> pl.Series:
+    """Without spaces at the ends, or the NULs that pad a fixed-width field."""
+    return cells.str.strip_chars(_PADDING)
 
 
 def shown(cell: str) -> str:
