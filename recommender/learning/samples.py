@@ -10,6 +10,7 @@ from recommender.ranking.blend import DEFAULT, logits
 from recommender.ranking.ranker import Ranker
 
 RIVALS = 39
+_PATIENCE = 64
 
 
 class Samples(NamedTuple):
@@ -29,7 +30,7 @@ def collect(rerun: Rerun, ranker: Ranker, positions: np.ndarray) -> Samples:
     x = np.empty((len(positions), 1 + RIVALS, len(f.FEATURES)), np.float32)
     offsets, weights = np.zeros(x.shape[:2], np.float32), np.empty(len(x), np.float32)
     draws = (np.arange(RIVALS) + np.random.default_rng(0).random((len(x), 1))) / RIVALS
-    size = 0
+    size, ranker.leaders.patience = 0, _PATIENCE
     for user, item in rerun.before_each(positions):
         line = rerun.state.timeline(user)
         if not len(line):

@@ -23,10 +23,8 @@ def decay_table() -> np.ndarray:
 
 
 @kernel(inline="always")
-def _weigh(trends: np.ndarray, decay: np.ndarray, item: int, age: int, sign: int) -> None:
-    age = min(max(age, 0), _OLDEST_AGE - 1)
-    for span in range(len(TREND_DAYS)):
-        trends[item, span] += sign * np.int64(decay[age, span])
+def _age(hours: int) -> int:
+    return np.uint32(min(max(hours, 0), _OLDEST_AGE - 1))
 
 
 @kernel(inline="always")
@@ -39,7 +37,9 @@ def count_event(tables: Tables, item: int, time: int, sign: int) -> None:
     totals.changes += 1
     if hour > totals.now:
         totals.newer += sign
-    _weigh(tables.trends, tables.decay, item, totals.trend_now - hour, sign)
+    age = _age(totals.trend_now - hour)
+    for span in range(len(TREND_DAYS)):
+        tables.trends[item, span] += sign * np.int64(tables.decay[age, span])
 
 
 @kernel
@@ -57,9 +57,11 @@ def refresh_trends(tables: Tables) -> None:
     if totals.trend_now == totals.now:
         return
     totals.trend_now = totals.now
-    for item in range(totals.items):
+    now, items = totals.now, tables.items
+    for item, raters in enumerate(tables.raters):
         for span in range(len(TREND_DAYS)):
             trends[item, span] = 0
-        raters = tables.raters[item]
-        for index in range(tables.items[item].count):
-            _weigh(trends, decay, item, totals.now - raters[index].time // HOUR_MS, 1)
+        for index in range(items[item].count):
+            age = _age(now - raters[index].time // HOUR_MS)
+            for span in range(len(TREND_DAYS)):
+                trends[item, span] += decay[age, span]

@@ -29,15 +29,21 @@ class Leaders:
         self._keys = np.zeros(self._items.shape)
         self._floors = np.zeros(len(SPANS))
         self._version = self._basis = (-1, -1)
-        self._changes = 0
+        self._changes = self._due = 0
+        # Moving the trends' "now" sums them all again. A rerun of years lets it lag by this many
+        # events, which serving never does.
+        self.patience = 0
         self.lists: list[np.ndarray] = []
 
     def refresh(self) -> None:
         state = self._state
         if self._version == (state.merges, state.edits):
             return
-        refresh_trends(state.tables)
-        basis, changes = (int(state.totals["now"]), state.edits), int(state.totals["changes"])
+        changes = int(state.totals["changes"])
+        if changes >= self._due:
+            refresh_trends(state.tables)
+            self._due = changes + self.patience
+        basis = int(state.totals["now"]), state.edits
         lists = (self._items, self._keys, self._sizes, self._floors)
         stale = basis != self._basis or changes - self._changes > JOURNAL
         if stale or not _follow(state.tables, self._changes, *lists):
