@@ -60,7 +60,7 @@ class Runner:
         return outcomes
 
     def _finished(self, wanted: list[Job]) -> Iterator[tuple[Job, Outcome]]:
-        waiting = {}
+        waiting: dict[Job, int] = {}
         for trial in sorted({job.trial for job in wanted}):
             train, _ = self.plan.parts(self.ratings, trial)
             waiting |= {job: jobs.memory_needed(job, train) for job in wanted if job.trial == trial}

@@ -30,7 +30,7 @@ _GRIDS: dict[type, dict[str, tuple]] = {
     kinds.Ensemble: {"factors": (14, 30)},
 }
 _CURVES: dict[str, tuple[tuple[str, ...], tuple]] = {
-    "factors": (("svd", "rsvd", "nmf", "truncated-svd"), (2, 5, 10, 20, 50, 100)),
+    "factors": (("svd", "rsvd", "truncated-svd"), (2, 5, 10, 20, 50, 100)),
     "k": (("user-knn", "item-knn", "knn-means", "knn-baseline"), (2, 5, 10, 20, 40, 80)),
 }
 

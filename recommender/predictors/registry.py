@@ -15,6 +15,8 @@ from recommender.predictors.base import Arrays, Estimate, Fit, Model, Profiles, 
 from recommender.predictors.settings import Settings
 from recommender.tuning import Tuning
 
+# Their settings stand beside the predictors', and are checked where they are read.
+_LIST_METHODS = {"attribute-knn"}
 DEFAULTS = ("svd", "rsvd", "coclustering")
 
 
@@ -104,7 +106,7 @@ def settings_of(name: str, tuning: Tuning) -> Settings:
 def fitted_names(tuning: Tuning) -> list[str]:
     """The predictors that a service fits. Refuses an unknown name or a bad setting."""
     names = list(dict.fromkeys([*DEFAULTS, *tuning.methods]))
-    for name in [*names, *(tuning.method.keys() & METHODS.keys())]:
+    for name in [*names, *(tuning.method.keys() - _LIST_METHODS)]:
         settings_of(name, tuning)
     return names
 

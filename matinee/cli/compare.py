@@ -1,0 +1,161 @@
+"""`matinee compare`: score the rating predictors on a file, with no service running."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from matinee.cli.file_options import reads_files
+from recommender.errors import BadInput
+
+if TYPE_CHECKING:
+    from matinee.files import FileOptions
+    from recommender.comparison.runner import Machine
+    from recommender.comparison.study import Progress
+    from recommender.items import Item
+
+# A container's limit, which the system's own figure of free memory ignores.
+_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def _option(name: str, text: str, **more: Any) -> Any:
+    variable = f"MATINEE_{name.upper().replace('-', '_')}"
+    return typer.Option(f"--{name}", envvar=variable, help=text, **more)
+
+
+@reads_files
+def compare(
+    options: "FileOptions",
+    ratings: Annotated[Path | None, typer.Argument(help="A file of ratings.")] = None,
+    items: Annotated[
+        list[Path] | None, _option("items", "A catalogue file; repeat it for several.")
+    ] = None,
+    methods: Annotated[
+        list[str] | None,
+        _option(
+            "methods",
+            "By default every predictor. `all` adds Surprise's KNNs by item.",
+            metavar="NAME,...",
+        ),
+    ] = None,
+    trials: Annotated[int, _option("trials", "Random splits, or folds.", min=1, max=1000)] = 10,
+    split: Annotated[
+        Literal["random", "k-fold", "time"], _option("split", "How the test rows are chosen.")
+    ] = "random",
+    genre_users: Annotated[
+        int, _option("genre-users", "Users sampled for genre relevance.", min=1)
+    ] = 20,
+    tune: Annotated[
+        bool, _option("tune", "Search settings on the training rows, and print them as config.")
+    ] = False,
+    target: Annotated[
+        str | None, _option("target", "With --items alone: the attribute to estimate.")
+    ] = None,
+    report: Annotated[
+        Path | None, _option("report", "Write a page of charts.", metavar="FILE.html")
+    ] = None,
+    jobs: Annotated[int | None, _option("jobs", "Processes; by default one a core.", min=1)] = None,
+    config: Annotated[Path | None, _option("config", "A TOML file of settings.")] = None,
+    as_json: Annotated[bool, _option("json", "Print JSON.")] = False,
+) -> None:
+    """Score the rating predictors on a file of ratings.
+
+    With --items alone, score how well an item's attributes predict its rating.
+    """
+    from matinee import files
+    from matinee.report import page, terminal
+    from matinee.settings import load_settings
+    from recommender.comparison import data, study
+    from recommender.predictors import registry
+
+    if ratings is None and not items:
+        raise BadInput("give a file of ratings, or a catalogue with --items")
+    if ratings and target:
+        raise BadInput("--target is for a catalogue alone; leave out the ratings file")
+    _check_report(report, [path for path in (ratings, config, *(items or ())) if path])
+    tuning = load_settings(config)
+    registry.fitted_names(tuning)
+    names = registry.chosen([name for text in methods or () for name in text.split(",")])
+    catalogue = read_catalogue(items or [], options)
+    if ratings is None:
+        from recommender.content.estimate import score_estimates
+
+        scored = score_estimates(catalogue, tuning, target)
+        typer.echo((terminal.estimates_as_json if as_json else terminal.estimates_as_text)(scored))
+        if report:
+            _write(report, page.render_estimates(scored))
+        return
+
+    events = files.read_events(ratings, options, tuning.event_types)
+    standing = data.standing_ratings(events, catalogue, tuning)
+    plan = data.Plan(split, trials, genre_users)
+    with _progress() as progress:
+        result = study.compare(
+            standing, names, tuning, plan, _machine(jobs), progress, tune, curves=bool(report)
+        )
+    if not result.methods:
+        raise BadInput(next(iter(result.refused.values())))
+    for reason in result.refused.values():
+        typer.echo(f"Not scored: {reason}", err=True)
+    typer.echo((terminal.as_json if as_json else terminal.as_text)(result))
+    if report:
+        _write(report, page.render(result, ratings.name))
+
+
+def _check_report(report: Path | None, inputs: list[Path]) -> None:
+    """Before the long work, not after it."""
+    if report is None:
+        return
+    if report.is_dir() or not os.access(report if report.exists() else report.parent, os.W_OK):
+        raise BadInput(f"cannot write the report to {report}; name a file in a folder that exists")
+    if report.exists() and any(path.exists() and report.samefile(path) for path in inputs):
+        raise BadInput(f"the report would overwrite the input {report}; give it another name")
+
+
+def _write(report: Path, page: str) -> None:
+    report.write_text(page, "utf-8", errors="replace")
+    typer.echo(f"Wrote {report}", err=True)
+
+
+def read_catalogue(paths: list[Path], options: "FileOptions") -> "list[Item]":
+    import msgspec
+
+    from matinee.files import read_items
+    from recommender.items import ItemPatch, patched
+
+    return [patched(None, msgspec.convert(each, ItemPatch)) for each in read_items(paths, options)]
+
+
+def _machine(jobs: int | None) -> "Machine":
+    import psutil
+
+    from recommender.comparison.runner import Machine
+
+    process, free = psutil.Process(), psutil.virtual_memory().available
+    for path in map(Path, _MEMORY_LIMITS):
+        if path.is_file() and (limit := path.read_text().strip()).isdigit():
+            free = min(free, int(limit) - process.memory_info().rss)
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
+    return Machine(jobs or cores or 1, free, time.process_time)
+
+
+@contextmanager
+def _progress() -> "Iterator[Progress]":
+    """A bar on a terminal, and otherwise a line at each twentieth of the work."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    with progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Fitting", total=None)
+
+        def show(method: str, done: int, total: int) -> None:
+            bar.update(task, description=f"{done}/{total} {method}", completed=done, total=total)
+            if bar.disable and done * 20 // total > (done - 1) * 20 // total:
+                typer.echo(f"{done}/{total} {method}", err=True)
+
+        yield show

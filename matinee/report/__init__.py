@@ -1,0 +1,1 @@
+"""A comparison, shown in the terminal or as one HTML page with no script and no network."""
