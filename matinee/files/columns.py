@@ -8,7 +8,6 @@ from functools import lru_cache
 from matinee.files.sheet import Sheet, shown
 from recommender.errors import BadInput
 
-
 _USERS = "user customer visitor member reviewer viewer client account profile person"
 _THINGS = "item movie film product book anime show game song track video article content business"
 _CODES = "sku stockcode asin parentasin isbn tconst const imdbid imdbtitleid tmdbid"
