@@ -20,11 +20,12 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     # numba notices only edits to a kernel's own file, and would run stale code after an
     # upgrade changed a kernel that it calls. So the cache's name covers those too.
     folder = platformdirs.user_cache_path("matinee") / "kernels"
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder / _stamp(function))
+    config: Any = numba.config
+    usual, config.CACHE_DIR = config.CACHE_DIR, str(folder / _stamp(function))
     try:
         return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     finally:
-        numba.config.CACHE_DIR = usual
+        config.CACHE_DIR = usual
 
 
 def _stamp(function: Callable[..., Any]) -> str:

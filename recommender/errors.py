@@ -7,3 +7,7 @@ class MatineeError(Exception):
 
 class BadInput(MatineeError, ValueError):
     """A record, query, file or setting that cannot be used."""
+
+
+class Unavailable(MatineeError):
+    """A server that may come back: the same call can be made again."""

@@ -32,3 +32,14 @@ def events_of_item(tables: Tables, item: int) -> tuple[np.ndarray, np.ndarray]:
         line = tables.profiles[user][: tables.standing[user]]
         events[index] = line[place(line, tables.items, item, raters[index].time)]
     return users, events
+
+
+@kernel
+def latest(tables: Tables, users: np.ndarray) -> np.ndarray:
+    """For each user, the time of their newest record and the latest time that one was sent."""
+    times = np.zeros((len(users), 2), np.int64)
+    for index in range(len(users)):
+        for record in tables.profiles[users[index]]:
+            times[index, 0] = max(times[index, 0], record.time)
+            times[index, 1] = max(times[index, 1], record.recorded)
+    return times

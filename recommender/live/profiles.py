@@ -42,8 +42,7 @@ def resolve(records: np.ndarray, slots: np.ndarray) -> np.ndarray:
     for index in range(len(records)):
         record = records[index]
         if record.rank < UNRATE_RANK:
-            # A merge outlives a forget: a replay must still lead the guest's events to it.
-            if index == forget or record.rank != FORGET_RANK:
+            if index == forget:
                 fate[index] = KEPT
             continue
         if forget >= 0 and not _newer(record, records[forget]):
@@ -212,7 +211,6 @@ def _account(tables: Tables, user: int, line: np.ndarray, twin: np.ndarray, sign
             _add_rater(tables, event.item, user, event.time)
         else:
             _remove_rater(tables, event.item, user)
-        item.changed = True
         item.squares += sign * np.int64(np.float64(event.weight) ** 2 * ONE + 0.5)
         totals.events += sign
         if event.rating == event.rating:

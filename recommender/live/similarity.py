@@ -31,7 +31,7 @@ def similarity(neighbour: Any, squares_x: int, squares_y: int, shrinkage: float)
 
 
 @kernel(inline="always")
-def _product(x: Any, y: Any, time_unit_ms: float) -> int:
+def _product(x: Any, y: Any, time_unit_ms: float) -> np.int64:
     alpha = math.log(math.e + abs(x.time - y.time) / time_unit_ms)
     return np.int64(np.float64(x.weight) * np.float64(y.weight) / alpha * ONE + 0.5)
 

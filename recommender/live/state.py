@@ -79,7 +79,7 @@ class State:
     def add_users(self, ids: Sequence[str]) -> np.ndarray:
         numbers = self.users.add(ids)
         if len(self.users) > len(self._standing):
-            self._standing = _enlarged(self._standing, len(self.users))
+            self._standing = enlarged(self._standing, len(self.users))
             tables.regrow(self.tables, *self._growing)
         return numbers
 
@@ -89,7 +89,7 @@ class State:
         count = len(self.items)
         if count > len(self._items):
             self._items, self._trends, self._sums = (
-                _enlarged(array, count) for array in (self._items, self._trends, self._sums)
+                enlarged(array, count) for array in (self._items, self._trends, self._sums)
             )
             self._slots = np.full(len(self._items), -1, np.int32)
             tables.regrow(self.tables, *self._growing)
@@ -138,12 +138,6 @@ class State:
         self.kinds.complete(records)
         return records
 
-    def take_changed_items(self) -> np.ndarray:
-        """The items that gained or lost an event since the last call."""
-        changed = np.flatnonzero(self.item_stats["changed"])
-        self._items["changed"][changed] = False
-        return changed
-
     @property
     def item_stats(self) -> np.ndarray:
         """An ITEM for each item. Like the next two, a view to use at once and not to keep."""
@@ -161,6 +155,15 @@ class State:
 
     def timeline(self, user: int) -> np.ndarray:
         return tables.timeline(self.tables, user)
+
+    def taken_off(self, user: int) -> np.ndarray:
+        """The items that may not be on the user's lists."""
+        line = self.timeline(user)
+        return line["item"][self.kinds.takes_off[line["type"]]]
+
+    def latest(self, users: np.ndarray) -> np.ndarray:
+        """[user, (time of the newest record, latest time that a record was sent)]."""
+        return columns.latest(self.tables, users)
 
     def row(self, item: int) -> np.ndarray:
         return similarity.row(self.tables, item)
@@ -192,7 +195,7 @@ def _stars(numbers: np.ndarray, events: np.ndarray) -> Stars:
     return numbers[starred], events["rating"][starred], events["time"][starred]
 
 
-def _enlarged(array: np.ndarray, needed: int) -> np.ndarray:
+def enlarged(array: np.ndarray, needed: int) -> np.ndarray:
     larger = np.zeros((needed * 5 // 4 + 16, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger

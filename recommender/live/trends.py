@@ -19,7 +19,7 @@ _OLDEST_AGE = 2**18  # 30 years
 @cache
 def decay_table() -> np.ndarray:
     days = np.arange(_OLDEST_AGE)[:, None] / 24
-    return np.rint(ONE * np.exp(-days / np.array(TREND_DAYS))).astype(np.int32)
+    return np.asarray(np.rint(ONE * np.exp(-days / np.array(TREND_DAYS))), np.int32)
 
 
 @kernel(inline="always")

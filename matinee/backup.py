@@ -1,0 +1,73 @@
+"""The backup file: gzipped JSON Lines, holding a Header, items, events and a Footer."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from recommender.errors import BadInput
+from recommender.events import EventType, Scale
+from workers.settings import WorkerSettings
+
+FORMAT = 1
+# Not where a service runs, but what it does.
+PORTABLE_SETTINGS = [
+    name
+    for name in WorkerSettings.__struct_fields__
+    if name not in ("namespace", "shards", "scale")
+]
+_LINE_BYTES = 1024 * 1024
+
+
+class Header(msgspec.Struct, kw_only=True):
+    matinee_backup: int = FORMAT
+    scale: Scale | None
+    types: dict[str, EventType]
+    settings: dict[str, Any]
+    items: int
+
+
+class Footer(msgspec.Struct, forbid_unknown_fields=True):
+    events: int
+
+
+class _Version(msgspec.Struct):
+    matinee_backup: int
+
+
+class Backup:
+    """Opening one reads it through, so that a cut or foreign file is refused before any use."""
+
+    def __init__(self, path: Path, shown_as: Path | None = None) -> None:
+        self._path, name = path, shown_as or path
+        try:
+            lines = self._lines()
+            first = last = next(lines, b"")
+            if (version := msgspec.json.decode(first, type=_Version).matinee_backup) > FORMAT:
+                raise BadInput(f"{name} has backup format {version}: upgrade matinee to read it")
+            self.header = msgspec.json.decode(first, type=Header)
+            count = 0
+            for line in lines:
+                count, last = count + 1, line
+            self.event_count = msgspec.json.decode(last, type=Footer).events
+        except FileNotFoundError:
+            raise BadInput(f"there is no file {name}") from None
+        except (OSError, EOFError, zlib.error, msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise BadInput(f"{name} is not a whole matinee backup: {error}") from None
+        if count != self.header.items + self.event_count + 1:
+            raise BadInput(f"{name} is not a whole matinee backup: lines are missing")
+
+    def items(self) -> Iterator[bytes]:
+        return islice(self._lines(), 1, 1 + self.header.items)
+
+    def events(self) -> Iterator[bytes]:
+        start = 1 + self.header.items
+        return islice(self._lines(), start, start + self.event_count)
+
+    def _lines(self) -> Iterator[bytes]:
+        with gzip.open(self._path) as file:
+            yield from iter(lambda: file.readline(_LINE_BYTES), b"")

@@ -1,0 +1,94 @@
+"""What the commands share: options, finding the service, and printing."""
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from matinee.client import Client
+
+
+def option(name: str, text: str, metavar: str | None = None, *short: str, **more: Any) -> Any:
+    variable = "MATINEE_" + name.upper().replace("-", "_")
+    return typer.Option(f"--{name}", *short, envvar=variable, metavar=metavar, help=text, **more)
+
+
+Url = Annotated[str | None, option("url", "The service; by default http://127.0.0.1:8400.", "URL")]
+ApiKey = Annotated[str | None, option("api-key", "The service's key, if it has one.", "KEY")]
+Config = Annotated[Path | None, option("config", "A TOML file of settings.", "FILE")]
+AsJson = Annotated[bool, option("json", "Print JSON.")]
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def connect(url: str | None, api_key: str | None, config: Path | None) -> "Client":
+    from matinee.client import Client
+    from matinee.settings import load_settings
+
+    settings = load_settings(config, url=url, api_key=api_key)
+    return Client(settings.url, settings.api_key or settings.read_key)
+
+
+def plain(value: object) -> str:
+    """Text that a terminal shows and does not obey."""
+    return _CONTROLS.sub(" ", "" if value is None else str(value))
+
+
+def say(text: str) -> None:
+    """Progress and remarks go to standard error."""
+    typer.echo(plain(text), err=True)
+
+
+def print_json(value: object) -> None:
+    typer.echo(json.dumps(value, indent=2))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    """A column whose name starts with > is set to the right."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console()
+    if not console.is_terminal:
+        console.width = 1000
+    table = Table(box=None, pad_edge=False, show_header=any(columns), header_style="bold")
+    for name in columns:
+        justify: Any = "right" if name.startswith(">") else "left"
+        table.add_column(name.removeprefix(">"), justify=justify, overflow="fold")
+    for row in rows:
+        table.add_row(
+            *(
+                Text("\n".join(map(plain, cell)) if isinstance(cell, list) else plain(cell))
+                for cell in row
+            )
+        )
+    if title:
+        console.print(Text(plain(title), style="bold cyan"))
+    console.print(table)
+
+
+@contextlib.contextmanager
+def progress(what: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """A bar on a terminal, and one line anywhere else. Yields the function that advances it."""
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        say(what if total is None else f"{what}: {total:,}")
+    columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
+    with Progress(
+        *columns,
+        console=console,
+        disable=not console.is_terminal,
+        transient=total is None,
+        redirect_stdout=False,
+    ) as bars:
+        task = bars.add_task(what, total=total)
+        yield lambda count: bars.advance(task, count)

@@ -1,0 +1,193 @@
+"""import, export, backup and restore."""
+
+import contextlib
+import dataclasses
+import gzip
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from matinee.cli.common import (
+    ApiKey,
+    AsJson,
+    Config,
+    Url,
+    connect,
+    option,
+    print_json,
+    progress,
+    say,
+)
+from matinee.cli.file_options import reads_files
+from matinee.cli.serving import as_toml
+from recommender.errors import BadInput, MatineeError
+
+if TYPE_CHECKING:
+    from matinee.client import Client
+    from matinee.files import FileOptions
+    from recommender.table import EventTable
+
+
+@reads_files
+def import_files(
+    options: "FileOptions",
+    ratings: Annotated[
+        Path | None, typer.Argument(help="A file of ratings or other events.")
+    ] = None,
+    items: Annotated[
+        list[Path] | None, option("items", "A catalogue file; repeat it to merge several.", "FILE")
+    ] = None,
+    wait: Annotated[
+        bool, option("wait", "Return once all is applied and its lists are written.")
+    ] = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    api_key: ApiKey = None,
+    config: Config = None,
+) -> None:
+    """Load files into the service. If any row is bad, nothing is sent.
+
+    --scale fixes the scale of a store with no ratings, and otherwise converts to the store's.
+    """
+    import msgspec
+
+    from matinee.files import read_events, read_items
+    from recommender.events import EventType, Scale
+
+    if not ratings and not items:
+        raise BadInput("name a ratings file, or --items FILE, or both")
+    client = connect(url, api_key, config)
+    status = client.call("GET", "/v1/status")
+    with progress("Reading"):
+        catalogue, events = read_items(items or [], options), None
+        if ratings:
+            scaled = dataclasses.replace(options, scale=options.scale or Scale(*status["scale"]))
+            events = read_events(
+                ratings, scaled, msgspec.convert(status["types"], dict[str, EventType])
+            )
+    send(client, catalogue, events, wait)
+    counts = {"ratings": len(events) if events else 0, "items": len(catalogue)}
+    if as_json:
+        return print_json(counts)
+    typer.echo("Imported {ratings:,} ratings and {items:,} items.".format(**counts))
+
+
+def send(client: "Client", catalogue: list[dict], events: "EventTable | None", wait: bool) -> None:
+    import numpy as np
+
+    from matinee import loading
+    from recommender.events import Scale
+
+    if catalogue:
+        with progress("Sending items", len(catalogue)) as advance:
+            loading.send_lines(client, "/v1/items", loading.item_lines(catalogue), advance)
+    if events:
+        scale = events.scale
+        if not np.isnan(events.rating).all():
+            scale = Scale(
+                *client.call("PUT", "/v1/facts", json={"scale": [scale.low, scale.high]})["scale"]
+            )
+        if scale != events.scale:
+            say(f"Converting ratings from {events.scale} to the store's scale, {scale}")
+        with progress("Sending ratings", len(events)) as advance:
+            loading.send_lines(client, "/v1/events", loading.event_lines(events, scale), advance)
+    if wait:
+        _settle(client)
+
+
+def _settle(client: "Client") -> None:
+    with progress("Writing lists"):
+        client.call("POST", "/v1/settle")
+
+
+def export(
+    output: Annotated[
+        Path | None, option("output", "Write here, not to standard output.", "FILE", "-o")
+    ] = None,
+    url: Url = None,
+    api_key: ApiKey = None,
+    config: Config = None,
+) -> None:
+    """Print what stands for each user and item, as CSV that `import` reads."""
+    with contextlib.ExitStack() as stack:
+        reply = stack.enter_context(connect(url, api_key, config).stream("GET", "/v1/export"))
+        target = sys.stdout.buffer
+        if output:
+            target = stack.enter_context(stack.enter_context(_replacing(output)).open("wb"))
+        for chunk in reply.iter_bytes():
+            target.write(chunk)
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(help="The file to write, such as matinee.backup.gz.")],
+    url: Url = None,
+    api_key: ApiKey = None,
+    config: Config = None,
+) -> None:
+    """Save ratings, removals, catalogue and settings to one file."""
+    from matinee.backup import Backup
+
+    client = connect(url, api_key, config)
+    with _replacing(file) as draft, progress("Backing up"):
+        with client.stream("GET", "/v1/backup") as reply, gzip.open(draft, "wb", 1) as packed:
+            for chunk in reply.iter_bytes():
+                packed.write(chunk)
+        saved = Backup(draft, shown_as=file)
+    typer.echo(f"Saved {saved.event_count:,} events and {saved.header.items:,} items to {file}.")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(help="A file that `backup` wrote.")],
+    url: Url = None,
+    api_key: ApiKey = None,
+    config: Config = None,
+) -> None:
+    """Load a backup into the service, merging it with whatever is there."""
+    import msgspec
+
+    from matinee import loading
+    from matinee.backup import Backup
+
+    client, saved = connect(url, api_key, config), Backup(file)
+    header, status = saved.header, client.call("GET", "/v1/status")
+    facts = msgspec.to_builtins({"scale": header.scale, "types": header.types})
+    if header.scale and status["scale_fixed"] and list(facts["scale"]) != status["scale"]:
+        raise BadInput(
+            f"the backup's scale is {header.scale}, and this store's differs: use an empty one"
+        )
+    client.call("PUT", "/v1/facts", json=facts)
+    with progress("Sending items", header.items) as advance:
+        loading.send_lines(client, "/v1/items", saved.items(), advance)
+    with progress("Sending events", saved.event_count) as advance:
+        loading.send_lines(client, "/v1/events", saved.events(), advance)
+    _settle(client)
+    typer.echo(f"Restored {saved.event_count:,} events and {header.items:,} items.")
+    present = client.call("GET", "/v1/settings")
+    differing = {
+        name: value for name, value in header.settings.items() if present.get(name) != value
+    }
+    if differing:
+        say("The backup was made under other settings. To take them up, put these in the config:")
+        typer.echo(as_toml(differing))
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A draft that only its owner can read, which takes the file's place once it is whole."""
+    if path.exists() and not path.is_file():
+        raise BadInput(f"{path} is not a regular file")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".matinee-") as folder:
+            draft = Path(folder) / path.name
+            draft.touch(mode=0o600)
+            yield draft
+            with draft.open("rb") as written:
+                os.fsync(written.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise MatineeError(f"cannot write {path}: {error.strerror}") from None

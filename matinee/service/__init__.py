@@ -1,0 +1,1 @@
+"""The running service: wiring its parts together, and what can be asked of it."""

@@ -1,0 +1,88 @@
+"""The store written out: the export of what stands, and the backup of everything."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Iterator
+
+import msgspec
+import numpy as np
+
+from matinee.backup import PORTABLE_SETTINGS, Footer, Header
+from matinee.files import EventBatch, format_events
+from matinee.service.operations import Operations
+from recommender.errors import MatineeError
+from recommender.events import DEFAULT_TYPES, FORGET, MERGE, RATE, Event
+from recommender.live.mirror import Mirror
+from recommender.live.packing import bundle, unpack
+from recommender.live.state import State
+
+_USERS_AT_ONCE = 500
+_ENCODER = msgspec.json.Encoder()
+
+
+async def export(state: State) -> AsyncIterator[bytes]:
+    for chunk in format_events(_standing(state)):
+        yield chunk
+        await asyncio.sleep(0)
+
+
+def _standing(state: State) -> Iterator[EventBatch]:
+    for start in range(0, len(state.users), _USERS_AT_ONCE):
+        stop = min(start + _USERS_AT_ONCE, len(state.users))
+        users, events = state.events(np.arange(start, stop, dtype=np.int32))
+        yield EventBatch(
+            _names(state.users.ids, users),
+            _names(state.items.ids, events["item"]),
+            np.ascontiguousarray(events["rating"]),
+            np.ascontiguousarray(events["time"]),
+            _names(state.kinds.names, events["type"]),
+        )
+
+
+def _names(names: list[str], numbers: np.ndarray) -> list[str]:
+    return [names[number] for number in numbers.tolist()]
+
+
+async def backup(operations: Operations) -> AsyncIterator[bytes]:
+    """JSON Lines: a Header, the items, the events as they can be sent again, and a Footer."""
+    store, gate, mirror = operations.store, operations.parts.gate, operations.view.mirror
+    await gate.refresh()
+    entries = {item.item: item async for items in store.catalogue.scan() for item in items}
+    shown = operations.settings.shown()
+    header = Header(
+        scale=gate.facts.scale,
+        types={name: kind for name, kind in gate.rules.types.items() if name not in DEFAULT_TYPES},
+        settings={name: shown[name] for name in PORTABLE_SETTINGS},
+        items=len(entries),
+    )
+    yield _ENCODER.encode_lines([header, *entries.values()])
+    count = 0
+    async for profiles in store.profiles.scan():
+        events = _events(mirror, profiles)
+        count += len(events)
+        yield _ENCODER.encode_lines(events)
+    yield _ENCODER.encode_lines([Footer(events=count)])
+
+
+def _events(mirror: Mirror, profiles: list[tuple[bytes, bytes]]) -> list[Event]:
+    """Each user's oldest first, so that sending them in order keeps the order of equal times."""
+    if not mirror.can_read(bundle(profiles)):
+        raise MatineeError("a stored profile is damaged: run `matinee verify --repair` first")
+    kept = [(user, b"".join(mirror.essentials(user.decode(), own))) for user, own in profiles]
+    unpacked, kinds = unpack(bundle(kept)), mirror.state.kinds
+    headers, events = unpacked.headers, []
+    for user, about, kind, rating, time in zip(
+        _names(unpacked.user_ids, unpacked.user),
+        unpacked.ids,
+        _names(kinds.names, kinds.by_code[headers["code"]]),
+        # Through text, so that 4.3 stays 4.3.
+        headers["rating"].astype(str).astype(float).tolist(),
+        (headers["time"] / 1000).tolist(),
+        strict=True,
+    ):
+        if kind == MERGE:
+            events.append(Event(about, timestamp=time, type=kind, guest=user))
+        else:
+            item, stars = None if kind == FORGET else about, None if math.isnan(rating) else rating
+            events.append(Event(user, item, stars, time, None if kind == RATE else kind))
+    return events

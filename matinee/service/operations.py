@@ -1,0 +1,206 @@
+"""What can be asked of the service that takes more than a look at its view."""
+
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from matinee.service.parts import Parts
+from recommender.errors import BadInput, MatineeError
+from recommender.events import FORGET, Event, EventType, Scale
+from recommender.intake import Refusal, apply_patches, read_patches
+from store.models import Report
+from store.roster import Member, reached
+from streams.batch import Record
+from streams.inlets import Receipt
+from workers.view import View
+from workers.waiting import until
+
+WAIT_SECONDS = 300
+_TRAINING_SECONDS = 6 * 3600
+_TAKE_UP_SECONDS = 60
+
+
+class BadRecord(BadInput):
+    def __init__(self, position: int, reason: str) -> None:
+        super().__init__(f"record {position} (counting from 0): {reason}")
+        self.position = position
+
+
+class Status(msgspec.Struct):
+    users: int
+    items: int
+    ratings: int
+    rejected: int
+    # Records sent and not yet applied, and all that the store has ever taken.
+    lag: int
+    records: int
+    settled: bool
+    model: int
+    scale: Scale
+    scale_fixed: bool
+    types: dict[str, EventType]
+    redis: str
+    kafka: str | None
+    namespace: str
+    processes: list[Member]
+
+
+class Operations:
+    def __init__(self, parts: Parts) -> None:
+        self.parts, self.store, self.settings = parts, parts.store, parts.settings
+
+    @property
+    def view(self) -> View:
+        return self.parts.replica.view
+
+    async def take(
+        self, what: Literal["events", "items"], values: Sequence[bytes], wait: bool
+    ) -> None:
+        """Publish all of these records, or none if one is bad."""
+        parts, now = self.parts, int(time.time() * 1000)
+        records = [Record(value, now, 0, position) for position, value in enumerate(values)]
+        if what == "events":
+            packed = await parts.gate.pack(records, parts.replica.full_users, all_or_none=True)
+            topic, keys, refused = parts.topics.ratings, packed.users, packed.refused
+        else:
+            topic, (keys, refused) = parts.topics.items, self._check_items(records)
+        if refused:
+            raise BadRecord(*min((record.offset, reason) for record, reason in refused))
+        receipt = await parts.inlet.publish(topic, list(zip(keys, values, strict=True)))
+        if wait:
+            await self.settle(receipt)
+
+    def _check_items(self, records: list[Record]) -> tuple[list[bytes], list[Refusal]]:
+        patches, refused = read_patches(records)
+        state, ids = self.view.state, [str(patch.item) for _, patch in patches]
+        known = (
+            state.catalogue[number] for number in state.items.find(ids).tolist() if number >= 0
+        )
+        refused += apply_patches({item.item: item for item in known if item}, patches)
+        return [name.encode() for name in ids], refused
+
+    async def settle(self, receipt: Receipt | None = None) -> list[int]:
+        """Wait until these records, or all so far, are applied and their lists written."""
+        parts, heads = self.parts, list[int]()
+        wanted = await parts.inlet.everything() if receipt is None else receipt
+
+        async def applied() -> bool:
+            progress = await self.store.journal.progress()
+            heads[:] = [stream.head for stream in progress]
+            return parts.inlet.lag(wanted, progress) == 0
+
+        failure = f"the records are kept, but not applied after {WAIT_SECONDS} s: do agents run?"
+        await until(applied, WAIT_SECONDS, failure)
+        await until(lambda: self._listed(heads), WAIT_SECONDS, failure)
+        return heads
+
+    async def catch_up(self) -> None:
+        """Wait until the view holds all that the store does."""
+        heads = await self.store.journal.heads()
+
+        async def there() -> bool:
+            return self.parts.replica.has_reached(heads)
+
+        await until(there, WAIT_SECONDS, "this process has not caught up with the store")
+
+    async def _listed(self, heads: list[int]) -> bool:
+        roll = await self.store.roster.call()
+        return self.parts.replica.has_reached(heads) and reached(roll.all_listed, heads)
+
+    async def status(self) -> Status:
+        parts = self.parts
+        sent = await parts.inlet.everything()
+        progress = await self.store.journal.progress()
+        lag, heads = parts.inlet.lag(sent, progress), [stream.head for stream in progress]
+        roll = await self.store.roster.call()
+        settled = not lag and parts.replica.has_reached(heads) and reached(roll.all_listed, heads)
+        await parts.gate.refresh()
+        view, rules = self.view, parts.gate.rules
+        stats = view.state.item_stats
+        return Status(
+            users=int(view.state.totals["users"]),
+            items=int(np.count_nonzero(stats["catalogued"] | (stats["count"] > 0))),
+            ratings=int(view.state.totals["events"]),
+            rejected=sum(stream.rejected for stream in progress),
+            lag=lag,
+            records=sum(stream.records for stream in progress),
+            settled=settled,
+            model=view.model,
+            scale=rules.scale,
+            scale_fixed=parts.gate.facts.scale is not None,
+            types=rules.types,
+            redis=self.store.redis.address,
+            kafka=self.settings.kafka,
+            namespace=self.settings.namespace,
+            processes=sorted(roll.members, key=lambda member: member.name),
+        )
+
+    async def forget(self, user: str) -> None:
+        """Returns once no process and no key holds anything of the user's history."""
+        await self.settle()
+        state, event = self.view.state, Event(user, type=FORGET)
+        if (number := state.users.numbers.get(user)) is not None:
+            # An event from a clock that runs ahead would otherwise count as newer.
+            newest = int(state.latest(np.array([number], np.int32))[0, 0])
+            event.timestamp = newest / 1000 if newest >= time.time() * 1000 else None
+        await self.take("events", [msgspec.json.encode(event)], wait=False)
+        heads = await self.settle()
+        await self.store.quality.forget([user.encode()])
+        failure = (
+            "the user is forgotten, but a process has yet to take that up: see `matinee status`"
+        )
+        await until(lambda: self.store.journal.trimmed(heads), WAIT_SECONDS, failure)
+
+    async def retrain(self) -> Report:
+        """Returns once the new model is in use in every process, or was turned down."""
+        models, roster = self.store.models, self.store.roster
+        await self.settle()
+        last_seen = time.monotonic()
+        ticket = None
+
+        async def answered() -> bool:
+            nonlocal last_seen, ticket
+            if any("trainer" in member.roles for member in (await roster.call()).members):
+                last_seen = time.monotonic()
+            elif ticket is None or time.monotonic() - last_seen > _TAKE_UP_SECONDS:
+                raise MatineeError("no trainer is running: start `matinee serve --roles trainer`")
+            requests = await models.requests()
+            if ticket is None or requests.asked < ticket:
+                ticket = await models.ask()
+                return False
+            return requests.answered >= ticket
+
+        await until(
+            answered, _TRAINING_SECONDS, "the training has not ended: see the trainer's log"
+        )
+        report = (await models.reports())[0]
+        if report.failed:
+            raise MatineeError(f"training failed: {report.reason}")
+        await self._model_taken_up()
+        return report
+
+    async def roll_back(self, version: int | None) -> None:
+        if version is None:
+            reports = await self.store.models.reports()
+            current = max((report.version for report in reports if report.in_use), default=0)
+            earlier = [
+                report.version for report in reports if report.kept and report.version < current
+            ]
+            if not earlier:
+                raise BadInput("no earlier model is kept")
+            version = max(earlier)
+        await self.store.models.use(version)
+        await self._model_taken_up()
+
+    async def _model_taken_up(self) -> None:
+        async def everywhere() -> bool:
+            roll = await self.store.roster.call()
+            serving = {member.model for member in roll.members if member.positions}
+            return serving | {self.view.model} == {roll.model}
+
+        await until(
+            everywhere, _TAKE_UP_SECONDS, "a process has not taken up the model: see its log"
+        )

@@ -1,0 +1,104 @@
+"""The catalogue, and the public set of hidden items."""
+
+from collections.abc import AsyncIterator, Sequence
+
+import msgspec
+
+from recommender.errors import MatineeError
+from recommender.items import Item
+from store.connection import Connection
+from store.journal import STEP, Behind, Journal, Progress, Rejection, Span, read_progress
+from store.keys import Keys
+
+_ITEM = msgspec.json.Decoder(Item)
+
+# Patches do not commute, so they are applied by compare-and-set on the stream's head.
+_PUT = (
+    STEP
+    + """
+if behind() then return 'behind' end
+if (redis.call('HGET', progress, 'head') or '0') ~= ARGV[2] then return 'raced' end
+local items = {}
+for at = 3, #ARGV, 3 do
+  redis.call('HSET', KEYS[4], ARGV[at], ARGV[at + 1])
+  redis.call(ARGV[at + 2], KEYS[5], ARGV[at])
+  items[#items + 1] = ARGV[at + 1]
+end
+return finish(table.concat(items, '\\n'))
+"""
+)
+
+
+def items_of(change: bytes) -> list[Item]:
+    """The entries in a change on the catalogue's stream."""
+    return _ITEM.decode_lines(change)
+
+
+class Catalogue:
+    def __init__(self, redis: Connection, keys: Keys, journal: Journal) -> None:
+        self._redis, self._keys, self._journal = redis, keys, journal
+
+    async def get(self, ids: Sequence[str]) -> tuple[Progress, dict[str, Item]]:
+        """Those entries that exist, and the progress to pass to `put`."""
+        progress = self._keys.of_stream(self._keys.catalogue_stream, "progress")
+        fields, found = await self._redis.run(
+            [("HGETALL", progress), ("HMGET", self._keys.catalogue, "", *ids)]
+        )
+        return read_progress(fields), {item.item: item for item in self._decoded(found)}
+
+    async def put(
+        self,
+        items: Sequence[Item],
+        since: Progress,
+        spans: Sequence[Span] = (),
+        rejections: Sequence[Rejection] = (),
+    ) -> bool:
+        """Replace these entries in one step. False, and no change, if others changed `since`."""
+        arguments = [
+            argument
+            for item in items
+            for argument in (
+                item.item,
+                msgspec.json.encode(item),
+                "SADD" if item.withheld else "SREM",
+            )
+        ]
+        reply = await self._redis.call(
+            *self._journal.step(
+                _PUT,
+                self._keys.catalogue_stream,
+                since.head,
+                *arguments,
+                keys=[self._keys.catalogue, self._keys.hidden],
+                spans=spans,
+                rejections=rejections,
+                records=len(items),
+            )
+        )
+        if reply == b"behind":
+            raise Behind
+        return reply != b"raced"
+
+    async def scan(self) -> AsyncIterator[list[Item]]:
+        cursor = None
+        while cursor != 0:
+            cursor, found = await self._redis.call(
+                "HSCAN", self._keys.catalogue, cursor or 0, "COUNT", 1000
+            )
+            yield self._decoded(list(found.values()))
+
+    async def hidden(self) -> set[str]:
+        return {name.decode() for name in await self._redis.call("SMEMBERS", self._keys.hidden)}
+
+    async def unhide(self, ids: Sequence[str]) -> None:
+        """Take ids that the catalogue does not know out of the hidden set."""
+        await self._redis.run([("SREM", self._keys.hidden, name) for name in ids])
+
+    def _decoded(self, found: list[bytes | None]) -> list[Item]:
+        try:
+            return [_ITEM.decode(raw) for raw in found if raw]
+        except msgspec.DecodeError as error:
+            raise MatineeError(
+                f"the catalogue in Redis is damaged ({error}): empty Redis to rebuild it from"
+                " Kafka, or restore a backup"
+            ) from None

@@ -1,0 +1,164 @@
+"""One way to run commands, on a single Redis or a cluster."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from redis import exceptions
+from redis.asyncio import Redis, RedisCluster
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.crc import key_slot
+
+from recommender.errors import BadInput, MatineeError, Unavailable
+
+T = TypeVar("T")
+Command = tuple[Any, ...]
+
+log = logging.getLogger(__name__)
+
+_REFUSED = (exceptions.AuthenticationError, exceptions.NoPermissionError)
+_PASSING = (
+    OSError,
+    exceptions.ConnectionError,
+    exceptions.TimeoutError,
+    exceptions.OutOfMemoryError,
+    exceptions.ReadOnlyError,
+    exceptions.ClusterError,
+    exceptions.TryAgainError,
+    exceptions.RedisClusterException,
+)
+_PASSING_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS", "MASTERDOWN", "OOM")
+
+
+def public_address(url: str) -> str:
+    """The address without its user, password or options."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def script(source: str, keys: Sequence[str | bytes], *arguments: Any) -> Command:
+    # Sending the text each time costs microseconds, and needs no care after a restart.
+    return ("EVAL", source, len(keys), *keys, *arguments)
+
+
+class Connection:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._options: dict[str, Any] = {
+            "protocol": 2,
+            "socket_timeout": 15,
+            "socket_connect_timeout": 3,
+            "max_connections": 10_000,
+        }
+        try:
+            # One immediate retry replaces a connection that a restart has closed.
+            self._seed = Redis.from_url(url, retry=Retry(NoBackoff(), 1), **self._options)
+        except ValueError:
+            raise BadInput(
+                "the Redis address must look like redis://HOST:PORT, rediss://HOST:PORT or"
+                " unix:///PATH, with any special characters in a password percent-encoded"
+            ) from None
+        self._client: Any = self._seed
+        self.address = public_address(url)
+        self.cluster = False
+        self.last_failure: tuple[float, str] = (-float("inf"), "")
+
+    async def connect(self) -> None:
+        (info,) = await self.info("cluster")
+        if info.get("cluster_enabled") and not self.cluster:
+            self._client = RedisCluster.from_url(self._url, **self._options)
+            self.cluster = True
+
+    async def close(self) -> None:
+        await self._client.aclose()
+        await self._seed.aclose()
+
+    async def call(self, *command: Any) -> Any:
+        (reply,) = await self.run([command])
+        return reply
+
+    async def run(self, commands: Sequence[Command]) -> list[Any]:
+        """Send the commands together. Those for one slot run in order."""
+        pipeline = self._client.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        replies = await self._guarded(pipeline.execute(raise_on_error=False))
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise self._explained(reply)
+        return replies
+
+    async def info(self, *sections: str) -> list[dict[str, Any]]:
+        """INFO from each primary."""
+        if not self.cluster:
+            return [await self._guarded(self._seed.info(*sections))]
+        await self._guarded(self._client.initialize())
+        return [
+            await self._guarded(self._client.info(*sections, target_nodes=node))
+            for node in self._client.get_primaries()
+        ]
+
+    async def scan(self, pattern: str) -> list[bytes]:
+        async def collect() -> list[bytes]:
+            return [key async for key in self._client.scan_iter(match=pattern, count=2000)]
+
+        return await self._guarded(collect())
+
+    async def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        if not keys:
+            return []
+        if self.cluster:
+            return await self._guarded(self._client.mget_nonatomic(keys))
+        return await self.call("MGET", *keys)
+
+    def slot(self, key: bytes) -> int:
+        """Keys with the same slot can share a script."""
+        return key_slot(key) if self.cluster else 0
+
+    async def listen(self, channel: str) -> AsyncIterator[bytes]:
+        """The messages on a channel, for ever. Those sent during an outage are missed."""
+        while True:
+            try:
+                async with self._seed.pubsub(ignore_subscribe_messages=True) as subscription:
+                    await subscription.subscribe(channel)
+                    while True:
+                        if message := await subscription.get_message(timeout=10):
+                            yield message["data"]
+            except (*_PASSING, exceptions.RedisError) as error:
+                if not isinstance(problem := self._explained(error), Unavailable):
+                    raise problem from None
+                await asyncio.sleep(0.5)
+
+    async def _guarded(self, operation: Awaitable[T]) -> T:
+        try:
+            return await operation
+        except (*_PASSING, exceptions.RedisError) as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> MatineeError:
+        if isinstance(error, _REFUSED):
+            return MatineeError(f"Redis at {self.address} refused access: {error}")
+        if isinstance(error, _PASSING) or str(error).startswith(_PASSING_REPLIES):
+            full = isinstance(error, exceptions.OutOfMemoryError)
+            state = "is out of memory" if full else "is unavailable"
+            self.last_failure = time.monotonic(), f"Redis at {self.address} {state}: {error}"
+            return Unavailable(self.last_failure[1])
+        return MatineeError(f"Redis at {self.address} answered: {error}")
+
+
+async def patiently(operation: Callable[[], Awaitable[T]]) -> T:
+    """Repeat an idempotent operation for as long as a server is unavailable."""
+    pause, complained = 0.05, -float("inf")
+    while True:
+        try:
+            return await operation()
+        except Unavailable as error:
+            if time.monotonic() - complained > 30:
+                complained = time.monotonic()
+                log.warning("%s (retrying)", error)
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, 0.5)

@@ -1,0 +1,129 @@
+"""The store as a whole: opening it, its format version, and the facts that are fixed in it."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import msgspec
+
+from recommender.errors import MatineeError
+from recommender.events import EventType, Scale
+from store.catalogue import Catalogue
+from store.connection import Connection, script
+from store.journal import Journal
+from store.keys import Keys
+from store.lists import Lists
+from store.models import Models
+from store.profiles import Profiles
+from store.quality import Quality
+from store.roster import Roster
+
+FORMAT = 1
+
+_OPEN = """#!lua flags=allow-oom
+redis.call('HSETNX', KEYS[1], 'format', ARGV[1])
+if redis.call('HGET', KEYS[1], 'format') == ARGV[1] then
+  redis.call('HSETNX', KEYS[1], 'shards', ARGV[2])
+end
+return redis.call('HMGET', KEYS[1], 'format', 'shards')
+"""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What stored records mean. `scale` is None until the first rating fixes it."""
+
+    scale: Scale | None
+    # Types beyond the built-in ones, kept so that their records outlive the config.
+    types: dict[str, EventType]
+
+
+def server_faults(info: dict[str, Any]) -> list[str]:
+    """Why a Redis that gave this INFO cannot be trusted with the store."""
+    faults = []
+    if int(str(info["redis_version"]).split(".")[0]) < 7:
+        faults.append(f"Redis {info['redis_version']} is too old: use Redis 7 or later, or Valkey")
+    if info.get("maxmemory") and info.get("maxmemory_policy", "").startswith("allkeys"):
+        faults.append(
+            f"Redis may evict matinee's keys (maxmemory-policy is {info['maxmemory_policy']}):"
+            " run CONFIG SET maxmemory-policy noeviction, and put that in its config"
+        )
+    return faults
+
+
+class Store:
+    def __init__(self, redis: Connection, keys: Keys) -> None:
+        self.redis, self.keys = redis, keys
+        self.journal = Journal(redis, keys)
+        self.profiles = Profiles(redis, keys, self.journal)
+        self.catalogue = Catalogue(redis, keys, self.journal)
+        self.lists = Lists(redis, keys)
+        self.roster = Roster(redis, keys)
+        self.models = Models(redis, keys)
+        self.quality = Quality(redis, keys)
+        self._facts = keys.shared("facts")
+
+    @classmethod
+    async def open(cls, redis: Connection, namespace: str, shards: int) -> Self:
+        """`shards` counts only for a new store."""
+        await redis.connect()
+        return cls(redis, Keys(namespace, await _check(redis, Keys(namespace, shards))))
+
+    async def check(self) -> None:
+        """Raise if the store can no longer be used. Marks it anew if Redis was emptied."""
+        if await _check(self.redis, self.keys) != self.keys.shards:
+            raise MatineeError("the store was made anew with another number of shards: restart")
+
+    async def facts(self) -> Facts:
+        fields = await self.redis.call("HGETALL", self._facts)
+        types = {
+            key[5:].decode(): msgspec.json.decode(raw, type=EventType)
+            for key, raw in sorted(fields.items())
+            if key.startswith(b"type:")
+        }
+        return Facts(msgspec.json.decode(fields.get(b"scale", b"null"), type=Scale | None), types)
+
+    async def record(self, facts: Facts) -> Facts:
+        """Add these types, fix the scale unless it is fixed, and return what then holds."""
+        before = await self.facts()
+        encode = msgspec.json.encode
+        commands = [
+            ("HSET", self._facts, f"type:{name}", encode(kind))
+            for name, kind in facts.types.items()
+            if before.types.get(name) != kind
+        ]
+        if facts.scale and not before.scale:
+            commands.append(("HSETNX", self._facts, "scale", encode(facts.scale)))
+        if not commands:
+            return before
+        await self.redis.run(commands)
+        await self.journal.announce_reload()
+        return await self.facts()
+
+    async def first_records(self, topic: str) -> dict[int, tuple[int, int]]:
+        """The (offset, time) of a record in each partition, by which to know the topic again."""
+        found = await self.redis.call("HGETALL", self.keys.shared(f"first-records:{topic}"))
+        return {int(p): msgspec.json.decode(raw, type=tuple[int, int]) for p, raw in found.items()}
+
+    async def set_first_record(self, topic: str, partition: int, mark: tuple[int, int]) -> None:
+        key = self.keys.shared(f"first-records:{topic}")
+        await self.redis.call("HSET", key, partition, msgspec.json.encode(mark))
+
+    async def rewrite_files(self) -> bool:
+        """Have Redis replace its append-only file. False if it is busy with an earlier rewrite."""
+        (info, *_) = await self.redis.info("persistence")
+        if not info["aof_rewrite_in_progress"]:
+            await self.redis.call("BGREWRITEAOF")
+        return not info["aof_rewrite_in_progress"]
+
+
+async def _check(redis: Connection, keys: Keys) -> int:
+    for info in await redis.info("default"):
+        for fault in server_faults(info):
+            raise MatineeError(fault)
+    found, shards = await redis.call(*script(_OPEN, [keys.shared("facts")], FORMAT, keys.shards))
+    if found != str(FORMAT).encode():
+        raise MatineeError(
+            f"the store has format {found.decode()}, and this release reads format {FORMAT}:"
+            " upgrade matinee, or use another namespace"
+        )
+    return int(shards)

@@ -1,0 +1,59 @@
+"""The name of every key. Keys that one script touches share a hash tag, and so a cluster slot."""
+
+import zlib
+from binascii import crc_hqx
+from functools import cache
+from itertools import count
+
+_SLOTS = 16384
+
+
+class Keys:
+    """Streams 0 to shards-1 carry the shards of users, and the last one the catalogue."""
+
+    def __init__(self, namespace: str, shards: int) -> None:
+        self._namespace = namespace
+        self.shards = self.catalogue_stream = shards
+        self.streams = range(shards + 1)
+
+        self.user_lists = f"{namespace}:recs:".encode()
+        self.item_lists = f"{namespace}:similar:".encode()
+        self.trending = f"{namespace}:trending".encode()
+        self.hidden = f"{namespace}:hidden"
+        self.wake_channel = f"{namespace}:wake"
+        self.catalogue = self.of_stream(shards, "catalogue")
+
+    def shard(self, name: bytes) -> int:
+        return zlib.crc32(name) % self.shards
+
+    def shared(self, name: str) -> str:
+        return f"{self._namespace}:{{{self._namespace}:shared}}:{name}"
+
+    def of_stream(self, stream: int, name: str) -> str:
+        tag = self.hidden if stream == self.catalogue_stream else f"{self._namespace}:{stream}"
+        return f"{self._namespace}:{{{tag}}}:{name}"
+
+    def profiles(self, shard: int) -> bytes:
+        """What the shard's profile keys start with. The tag comes first, so ids may hold braces."""
+        return self.of_stream(shard, "profile:").encode()
+
+    def list_versions(self, slot: int) -> str:
+        return f"{self._namespace}:{{{_tags()[slot] if slot else _FIRST_TAG}}}:list-versions"
+
+
+def _slot(tag: int) -> int:
+    return crc_hqx(str(tag).encode(), 0) % _SLOTS
+
+
+_FIRST_TAG = next(tag for tag in count() if _slot(tag) == 0)
+
+
+@cache
+def _tags() -> dict[int, int]:
+    """A hash tag for each cluster slot."""
+    tags: dict[int, int] = {}
+    tag = 0
+    while len(tags) < _SLOTS:
+        tags.setdefault(_slot(tag), tag)
+        tag += 1
+    return tags

@@ -1,0 +1,126 @@
+"""Users' profiles: packed records, appended in any order. With the catalogue, the only truth."""
+
+import hashlib
+from collections.abc import AsyncIterator, Sequence
+
+from recommender.live.packing import USER, bundle
+from store.connection import Connection, script
+from store.journal import STEP, Behind, Journal, Rejection, Span
+from store.keys import Keys
+
+_APPEND = (
+    STEP
+    + f"""
+if behind() then return 'behind' end
+if not is_new() then return 'seen' end
+local users, prefix, change = KEYS[4], ARGV[2], ARGV[3]
+local at = 1
+while at <= #change do
+  local id_size, size = struct.unpack('<I2I4', change, at)
+  local start = at + {USER.size} + id_size
+  local user = string.sub(change, at + {USER.size}, start - 1)
+  at = start + size
+  if redis.call('APPEND', prefix .. user, string.sub(change, start, at - 1)) == size then
+    redis.call('SADD', users, user)
+  end
+end
+return finish(change)
+"""
+)
+
+_REWRITE = """#!lua flags=allow-oom
+local now, size = redis.call('GET', KEYS[1]) or '', tonumber(ARGV[2])
+if redis.sha1hex(string.sub(now, 1, size)) ~= ARGV[3] then return 0 end
+local new = ARGV[4] .. string.sub(now, size + 1)
+if #new == 0 then
+  redis.call('DEL', KEYS[1])
+  redis.call('SREM', KEYS[2], ARGV[1])
+else
+  redis.call('SET', KEYS[1], new)
+  redis.call('SADD', KEYS[2], ARGV[1])
+end
+return 1
+"""
+_USERS_AT_ONCE = 200
+
+
+class Profiles:
+    def __init__(self, redis: Connection, keys: Keys, journal: Journal) -> None:
+        self._redis, self._keys, self._journal = redis, keys, journal
+        self._prefixes = [keys.profiles(shard) for shard in range(keys.shards)]
+
+    async def append(
+        self,
+        profiles: dict[bytes, bytes],
+        records: int,
+        spans: Sequence[Span] = (),
+        rejections: Sequence[Rejection] = (),
+    ) -> bool:
+        """Add a batch, in one atomic step for each shard. False if the store had it already.
+
+        A step appends to the profiles and to the shard's stream, and advances the shard's
+        offsets. Idle shards advance too, so the lowest offset is always safe to resume from.
+        """
+        keys = self._keys
+        by_shard: list[list[tuple[bytes, bytes]]] = [[] for _ in self._prefixes]
+        for entry in profiles.items():
+            by_shard[keys.shard(entry[0])].append(entry)
+        first = next((shard for shard, own in enumerate(by_shard) if own), 0)
+        replies = await self._redis.run(
+            [
+                self._journal.step(
+                    _APPEND,
+                    shard,
+                    self._prefixes[shard],
+                    bundle(own),
+                    keys=[keys.of_stream(shard, "users")],
+                    spans=spans,
+                    rejections=() if shard else rejections,
+                    records=records if shard == first else 0,
+                )
+                for shard, own in enumerate(by_shard)
+                if own or spans or (rejections and not shard)
+            ]
+        )
+        if b"behind" in replies:
+            raise Behind
+        return b"seen" not in replies
+
+    async def get(self, users: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
+        """(user, profile) for each, with no bytes for an unknown user."""
+        found = await self._redis.get_many([self._key(user) for user in users])
+        return [(user, profile or b"") for user, profile in zip(users, found, strict=True)]
+
+    async def scan(self) -> AsyncIterator[list[tuple[bytes, bytes]]]:
+        """Every (user, profile), a few at a time. A user may come twice."""
+        for shard in range(self._keys.shards):
+            key, cursor = self._keys.of_stream(shard, "users"), None
+            while cursor != 0:
+                cursor, users = await self._redis.call(
+                    "SSCAN", key, cursor or 0, "COUNT", _USERS_AT_ONCE
+                )
+                if users:
+                    yield await self.get(users)
+
+    async def rewrite(self, changes: Sequence[tuple[bytes, bytes, bytes]]) -> bool:
+        """For each (user, old, new): swap old for new, keeping what was appended since.
+
+        False if any profile no longer starts with its `old`; that one is left alone.
+        """
+        replies = await self._redis.run(
+            [
+                script(
+                    _REWRITE,
+                    [self._key(user), self._keys.of_stream(self._keys.shard(user), "users")],
+                    user,
+                    len(old),
+                    hashlib.sha1(old, usedforsecurity=False).hexdigest(),
+                    new,
+                )
+                for user, old, new in changes
+            ]
+        )
+        return all(replies)
+
+    def _key(self, user: bytes) -> bytes:
+        return self._prefixes[self._keys.shard(user)] + user

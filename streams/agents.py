@@ -1,0 +1,86 @@
+"""The work of the ratings and catalogue agents.
+
+A batch goes through these steps:
+
+1. Decode it. Unusable records go to the rejected topic, which acknowledges them first.
+2. Write it to the store, which advances its own offsets in the same atomic steps.
+3. Only then finish it.
+
+After a crash at any point, reading resumes from the store's offsets. Records that come a second
+time change nothing: ratings merge idempotently, and patches below the store's offset are skipped.
+"""
+
+import time
+from collections.abc import Awaitable, Callable, Container
+from dataclasses import dataclass
+
+import msgspec
+
+from recommender.intake import Packed, Refusal, apply_patches, read_patches
+from store.database import Store
+from store.journal import Rejection
+from streams.batch import Batch
+from streams.broker import Broker
+from streams.gate import Gate
+
+_REJECTED_VALUE_BYTES = 8000
+_REASON_CHARACTERS = 500
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """What the ratings agent tells, and asks of, the rest of its process."""
+
+    full_users: Callable[[], Container[bytes]]
+    # Called with the number of records in hand and waiting, as a batch begins and as it ends.
+    note_backlog: Callable[[int], None]
+    # Called just before a batch is stored; what it returns is called if the batch was new.
+    observe: Callable[[Packed], Awaitable[Callable[[], Awaitable[None]] | None]]
+
+
+class Ingest:
+    def __init__(self, store: Store, broker: Broker | None, gate: Gate, hooks: Hooks) -> None:
+        self._store, self._broker, self._gate, self._hooks = store, broker, gate, hooks
+
+    async def ratings(self, batch: Batch) -> None:
+        hooks, pending = self._hooks, len(batch.records) + batch.waiting
+        hooks.note_backlog(pending)
+        packed = await self._gate.pack(batch.records, hooks.full_users())
+        rejections = await reject(self._broker, batch.topic, packed.refused)
+        observed = await hooks.observe(packed)
+        hooks.note_backlog(pending)
+        new = await self._store.profiles.append(
+            packed.profiles, len(packed.users), batch.spans, rejections
+        )
+        hooks.note_backlog(batch.waiting if batch.spans else pending)
+        if new and observed:
+            await observed()
+
+    async def items(self, batch: Batch) -> None:
+        patches, undecodable = read_patches(batch.records)
+        ids = list({str(patch.item) for _, patch in patches})
+        while True:
+            progress, items = await self._store.catalogue.get(ids)
+            fresh = [p for p in patches if p[0].offset >= progress.offsets.get(p[0].partition, 0)]
+            refused = undecodable + apply_patches(items, fresh)
+            rejections = await reject(self._broker, batch.topic, refused)
+            named = {str(patch.item) for _, patch in fresh}
+            changed = [item for item in items.values() if item.item in named]
+            if await self._store.catalogue.put(changed, progress, batch.spans, rejections):
+                return
+
+
+async def reject(broker: Broker | None, topic: str, refused: list[Refusal]) -> list[Rejection]:
+    """Put the records on the rejected topic, and return what the store keeps of them."""
+    rejections, letters = [], []
+    for record, reason in refused:
+        where = {"topic": topic, "partition": record.partition, "offset": record.offset}
+        reason = reason[:_REASON_CHARACTERS]
+        rejections.append(Rejection(reason, topic, record.partition, record.offset, time.time()))
+        # Cut again, since each replacement character takes three bytes.
+        text = (record.value or b"")[:_REJECTED_VALUE_BYTES].decode(errors="replace")
+        value = text.encode()[:_REJECTED_VALUE_BYTES].decode(errors="ignore")
+        letters.append((b"", msgspec.json.encode({"reason": reason, **where, "value": value})))
+    if broker and letters:
+        await broker.publish(broker.topics.rejected, letters)
+    return rejections

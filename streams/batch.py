@@ -1,0 +1,30 @@
+"""What an agent is handed: many records of one topic, as a single Faust event."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from recommender.intake import Delivered
+from store.journal import Span
+
+
+class Record(msgspec.Struct, gc=False):
+    """A record that has not been through Kafka."""
+
+    value: bytes | None
+    timestamp: int
+    partition: int
+    offset: int
+
+
+@dataclass
+class Batch:
+    topic: str
+    records: Sequence[Delivered]
+    # Called once the agent is through: with True if the batch is in the store, with False if the
+    # store lacks earlier records and the topic must be read again from its offsets.
+    finish: Callable[[bool], None]
+    spans: Sequence[Span] = ()
+    # How many records wait behind this batch.
+    waiting: int = 0

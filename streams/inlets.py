@@ -1,0 +1,84 @@
+"""Where HTTP and `import` put records: Kafka, or a channel to the agents in this process."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Protocol
+
+from recommender.errors import Unavailable
+from store.database import Store
+from store.journal import Progress
+from streams.app import AgentApp
+from streams.batch import Batch, Record
+from streams.broker import TIMEOUT_SECONDS, Broker
+from streams.offsets import Bookmarks
+
+# For each (topic, partition), the offset past some records.
+Receipt = dict[tuple[str, int], int]
+# Above any partition's number, so that at equal times a later record from a channel wins.
+_CHANNEL_PARTITION = 2**16 - 1
+
+
+class Inlet(Protocol):
+    async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> Receipt:
+        """Returns once the (key, value) records are durable."""
+
+    async def everything(self) -> Receipt:
+        """A receipt for all that anyone has sent so far."""
+
+    def lag(self, receipt: Receipt, progress: Sequence[Progress]) -> int:
+        """How many records the store lacks, up to those of the receipt."""
+
+
+class KafkaInlet:
+    def __init__(self, broker: Broker, bookmarks: Bookmarks) -> None:
+        self._broker, self._bookmarks = broker, bookmarks
+
+    async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> Receipt:
+        ends = await self._broker.publish(topic, records)
+        return {(topic, partition): end for partition, end in ends.items()}
+
+    async def everything(self) -> Receipt:
+        return await self._bookmarks.ends()
+
+    def lag(self, receipt: Receipt, progress: Sequence[Progress]) -> int:
+        applied = self._bookmarks.applied(progress)
+        return sum(max(0, end - applied.get(place, 0)) for place, end in receipt.items())
+
+
+class ChannelInlet:
+    """A channel is only a queue in memory, so publishing waits for the store's own write."""
+
+    def __init__(self, app: AgentApp, store: Store) -> None:
+        self._app, self._store = app, store
+        self._offset = self._time = self._waiting = 0
+
+    async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> Receipt:
+        # Offsets start from the clock, so that they rise across restarts too.
+        first = max(self._offset, time.time_ns())
+        self._offset, self._time = first + len(records), max(self._time, first // 1_000_000)
+        batch = [
+            Record(value, self._time, _CHANNEL_PARTITION, offset)
+            for offset, (_, value) in enumerate(records, first)
+        ]
+        stored = asyncio.Event()
+
+        def finish(_: bool) -> None:
+            self._waiting -= len(batch)
+            stored.set()
+
+        try:
+            async with asyncio.timeout(2 * TIMEOUT_SECONDS):
+                await self._app.channels[topic].put(Batch(topic, batch, finish))
+                self._waiting += len(batch)
+                await stored.wait()
+        except TimeoutError:
+            cause = self._store.redis.last_failure[1] or "the store did not answer in time"
+            raise Unavailable(cause) from None
+        return {}
+
+    async def everything(self) -> Receipt:
+        return {("", 0): self._offset}
+
+    def lag(self, receipt: Receipt, progress: Sequence[Progress]) -> int:
+        return self._waiting if receipt else 0

@@ -1,0 +1,94 @@
+"""The work of the lookup agent: queries in on one topic, lists out on another."""
+
+import asyncio
+import logging
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+import msgspec
+
+from recommender import limits
+from recommender.decoding import decode
+from recommender.errors import BadInput, MatineeError
+from recommender.events import Id, id_bytes
+from recommender.intake import Refusal
+from recommender.query import ItemList, Query
+from store.database import Store
+from streams.agents import reject
+from streams.batch import Batch
+from streams.broker import Broker
+
+log = logging.getLogger(__name__)
+
+MAX_AGE_MS = 60_000
+_REQUEST_BYTES = 2 * limits.RECORD_BYTES
+_REPLY_BYTES = 1_000_000
+_ANSWERS_AT_ONCE = 32
+
+
+class _Envelope(msgspec.Struct):
+    id: Id
+    reply_to: object = None
+
+
+_ENVELOPE, _QUERY = msgspec.json.Decoder(_Envelope), msgspec.json.Decoder(Query)
+
+
+class Lookup:
+    def __init__(self, store: Store, broker: Broker, answer: Callable[[Query], ItemList]) -> None:
+        self._store, self._broker, self._answer = store, broker, answer
+        self._topic_name = re.compile(re.escape(broker.topics.replies) + r"[A-Za-z0-9._-]{0,140}")
+        self._sending: set[asyncio.Task] = set()
+
+    async def requests(self, batch: Batch) -> None:
+        refused: list[Refusal] = []
+        for start in range(0, len(batch.records), _ANSWERS_AT_ONCE):
+            replies: defaultdict[str, list[tuple[bytes, bytes]]] = defaultdict(list)
+            oldest = time.time() * 1000 - MAX_AGE_MS
+            for record in batch.records[start : start + _ANSWERS_AT_ONCE]:
+                if record.timestamp < oldest:
+                    continue
+                try:
+                    envelope = decode(_ENVELOPE, record.value, _REQUEST_BYTES)
+                    key = id_bytes(envelope.id, "id")
+                except BadInput as error:
+                    refused.append((record, str(error)))
+                    continue
+                topic, reply = self._reply(envelope, record.value)
+                replies[topic].append((key, reply))
+            for topic, records in replies.items():
+                # Not awaited: one client's missing reply topic must not hold up the others.
+                task = asyncio.create_task(self._send(topic, records))
+                self._sending.add(task)
+                task.add_done_callback(self._sending.discard)
+            await asyncio.sleep(0)
+        if refused:
+            rejections = await reject(self._broker, batch.topic, refused)
+            await self._store.journal.note_rejections(rejections)
+
+    def _reply(self, envelope: _Envelope, request: bytes | None) -> tuple[str, bytes]:
+        topic, wanted = self._broker.topics.replies, envelope.reply_to
+        try:
+            if wanted is not None:
+                if not isinstance(wanted, str) or not self._topic_name.fullmatch(wanted):
+                    raise BadInput(f"`reply_to` must be a topic whose name starts with {topic}")
+                topic = wanted
+            answer = self._answer(decode(_QUERY, request, _REQUEST_BYTES))
+            answer.id = envelope.id
+            if len(reply := msgspec.json.encode(answer)) > _REPLY_BYTES:
+                raise BadInput("the list is too large for a Kafka record: ask for fewer items")
+            return topic, reply
+        except MatineeError as error:
+            problem = str(error)
+        except Exception:
+            log.exception("A lookup failed")
+            problem = "the lookup failed: see the service's log"
+        return topic, msgspec.json.encode({"id": envelope.id, "error": problem})
+
+    async def _send(self, topic: str, replies: list[tuple[bytes, bytes]]) -> None:
+        try:
+            await self._broker.publish(topic, replies)
+        except MatineeError as error:
+            log.warning("%d replies on %s were not sent: %s", len(replies), topic, error)

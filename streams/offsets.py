@@ -1,0 +1,78 @@
+"""Where reading resumes, and whether the topics are still the ones that the store was fed from."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from aiokafka import TopicPartition
+
+from recommender.errors import MatineeError
+from store.database import Store
+from store.journal import Progress, applied_offsets
+from streams.broker import Broker
+from streams.lookup import MAX_AGE_MS
+
+log = logging.getLogger(__name__)
+
+_WAY_OUT = (
+    "To go on with what the store and the topic still hold, start once with"
+    " MATINEE_ACCEPT_LOST_RECORDS=true; or restore a backup into a new namespace"
+)
+
+
+class Bookmarks:
+    def __init__(self, store: Store, broker: Broker, accept_loss: bool) -> None:
+        self._store, self._broker, self._accept_loss = store, broker, accept_loss
+        keys, topics = store.keys, broker.topics
+        self._streams = {topics.ratings: range(keys.shards), topics.items: [keys.catalogue_stream]}
+
+    def applied(self, progress: Sequence[Progress]) -> dict[TopicPartition, int]:
+        return {
+            TopicPartition(topic, partition): offset
+            for topic, streams in self._streams.items()
+            for partition, offset in applied_offsets([progress[s] for s in streams]).items()
+        }
+
+    async def ends(self) -> dict[TopicPartition, int]:
+        return await self._broker.ends(await self._broker.partitions(*self._streams))
+
+    async def resume(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+        await self.audit()
+        applied = self.applied(await self._store.journal.progress())
+        offsets = {p: applied.get(p, 0) for p in partitions if p.topic in self._streams}
+        if requests := [p for p in partitions if p not in offsets]:
+            ends = await self._broker.ends(requests)
+            recent = await self._broker.first_since(requests, int(time.time() * 1000) - MAX_AGE_MS)
+            answered = await self._broker.committed(requests)
+            for p in requests:
+                first = recent[p][0] if p in recent else ends[p]
+                offsets[p] = min(max(first, answered.get(p, 0)), ends[p])
+        return offsets
+
+    async def audit(self) -> None:
+        """Raise if records were lost before they were read, or a topic was made anew."""
+        broker, store = self._broker, self._store
+        partitions = await broker.partitions(*self._streams)
+        # In this order, an agent that works meanwhile cannot make either check fail.
+        beginnings = await broker.beginnings(partitions)
+        applied = self.applied(await store.journal.progress())
+        ends, firsts = await broker.ends(partitions), await broker.first_since(partitions, 0)
+        known = {topic: await store.first_records(topic) for topic in self._streams}
+        for place in sorted({*partitions, *applied}):
+            topic, partition = place
+            offset, beginning = applied.get(place, 0), beginnings.get(place, 0)
+            first, mark = firsts.get(place), known[topic].get(partition)
+            where = f"partition {partition} of {topic}"
+            if offset > ends.get(place, 0) or (first and mark and first != mark >= (first[0], 0)):
+                problem = f"{where} is not the one that the store has read: it was recreated or cut"
+            elif offset < beginning:
+                problem = f"offsets {offset} to {beginning - 1} of {where} were deleted unread"
+            else:
+                problem = None
+            if problem and not self._accept_loss:
+                raise MatineeError(f"{problem}. {_WAY_OUT}")
+            if problem:
+                log.warning("Going on although %s", problem)
+                await store.journal.set_offset(self._streams[topic], partition, beginning)
+            if first != mark and (first or problem):
+                await store.set_first_record(topic, partition, first or (-1, 0))

@@ -1,0 +1,57 @@
+"""What the store should hold, worked out again from the topics."""
+
+import time
+from collections import defaultdict
+
+import msgspec
+
+from recommender.intake import Rules, apply_patches, read_patches
+from recommender.items import Item
+from streams.broker import Broker
+
+
+class _Rejected(msgspec.Struct):
+    topic: str
+    partition: int
+    offset: int
+    reason: str
+
+
+class Replay:
+    """Reads up to the ends that the topics had when `read` began."""
+
+    def __init__(self, broker: Broker, rules: Rules) -> None:
+        self._broker, self._rules = broker, rules
+        self.profiles: defaultdict[bytes, bytearray] = defaultdict(bytearray)
+        self.items: dict[str, Item] = {}
+        self.ends: dict[int, int] = {}
+        self.items_end = 0
+        # Whether the topics still start at their first record.
+        self.complete = True
+
+    async def read(self) -> None:
+        broker, topics = self._broker, self._broker.topics
+        ratings = await broker.ends(await broker.partitions(topics.ratings))
+        items = await broker.ends(await broker.partitions(topics.items))
+        self.ends = {place.partition: end for place, end in ratings.items()}
+        self.items_end = sum(items.values())
+        self.complete = not any((await broker.beginnings([*ratings, *items])).values())
+        skipped = await self._over_the_limit()
+        async for records in broker.read(ratings):
+            if skipped:
+                records = [r for r in records if (r.partition, r.offset) not in skipped]
+            for user, packed in self._rules.pack(records, int(time.time() * 1000)).profiles.items():
+                self.profiles[user] += packed
+        async for records in broker.read(items):
+            apply_patches(self.items, read_patches(records)[0])
+
+    async def _over_the_limit(self) -> set[tuple[int, int]]:
+        """The one kind of refusal that a record alone does not show."""
+        topics, found = self._broker.topics, set()
+        async for records in self._broker.read_all(topics.rejected):
+            for record in records:
+                if b"history_limit" in (record.value or b""):
+                    letter = msgspec.json.decode(record.value, type=_Rejected)
+                    if letter.topic == topics.ratings and "history_limit" in letter.reason:
+                        found.add((letter.partition, letter.offset))
+        return found

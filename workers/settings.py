@@ -1,0 +1,40 @@
+"""The settings of the background work."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from recommender.events import DEFAULT_SCALE, Scale
+from recommender.query import Length
+from recommender.trials import Variant
+from recommender.tuning import Positive, Tuning
+
+
+class WorkerSettings(Tuning, frozen=True, kw_only=True):
+    namespace: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")] = "matinee"
+    shards: Annotated[int, Meta(ge=1, le=256)] = 8
+    scale: str | None = None
+    list_size: Length = 20
+    list_age: Positive = 60.0
+    retrain_every: Positive = 3600.0
+    retrain_events: Annotated[int, Meta(ge=1)] = 10_000
+    auto_retrain: bool = True
+    variants: dict[str, Variant] = {}
+    quality_samples: Annotated[float, Meta(ge=0)] = 20.0
+    guest_prefix: Annotated[str, Meta(min_length=1)] = "guest-"
+    guest_expiry: Positive | None = None
+
+    @property
+    def first_scale(self) -> Scale:
+        """The scale that the first rating fixes, in a store that has none yet."""
+        return Scale.parse(self.scale) if self.scale else DEFAULT_SCALE
+
+    @property
+    def pinned_models(self) -> set[int]:
+        return {variant.model for variant in self.variants.values() if variant.model}
+
+    def tuning(self, stored_types: dict) -> Tuning:
+        """The part that the maths needs, with the event types that the store remembers."""
+        values = {name: getattr(self, name) for name in Tuning.__struct_fields__}
+        return msgspec.structs.replace(Tuning(**values), types={**stored_types, **self.types})

@@ -1,0 +1,142 @@
+"""Deciding when to retrain, and running each training in a process of its own.
+
+1. Take the lease, so that no other trainer works meanwhile.
+2. Note the newest request. The training reads the store after this, and so answers it.
+3. Run the training, renewing the lease. If the lease is lost, stop it.
+4. The training publishes in one step, and only while the lease is still this one.
+
+A crash before step 4 leaves nothing behind but the lease, which expires; the request stays open.
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import os
+import sys
+import time
+import uuid
+from functools import partial
+from importlib.metadata import version
+
+import msgspec
+
+from recommender.errors import Unavailable
+from store.connection import patiently
+from store.database import Store
+from store.models import LEASE_SECONDS, Report
+from store.roster import reached
+from workers.settings import WorkerSettings
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS, _POLLS_PER_REVIEW = 0.25, 8
+_FIRST_MODEL_RECORDS = 100
+_CALM_RECORDS_PER_REVIEW = 4000
+# After a training of t seconds, new events alone start no other for this many times t.
+_REST = 3
+
+
+class Job(msgspec.Struct):
+    """What a training process is told, on its standard input, where no other user can read it."""
+
+    redis: str
+    settings: WorkerSettings
+    token: str
+    ticket: int
+
+
+def settings_stamp(settings: WorkerSettings) -> str:
+    """Changes when a model trained before would no longer be the right one."""
+    described = msgspec.json.encode([version("matinee"), settings.tuning({})], order="sorted")
+    return hashlib.sha256(described).hexdigest()[:12]
+
+
+class Trainer:
+    def __init__(self, store: Store, settings: WorkerSettings, redis_url: str) -> None:
+        self._store, self._redis_url = store, redis_url
+        own = {name: getattr(settings, name) for name in WorkerSettings.__struct_fields__}
+        self._settings = WorkerSettings(**own)
+        self._stamp = settings_stamp(settings)
+        self._reviewed: tuple[int, list[int]] | None = None
+
+    async def run(self) -> None:
+        while True:
+            for poll in range(_POLLS_PER_REVIEW):
+                await patiently(partial(self._consider, review=not poll))
+                await asyncio.sleep(_POLL_SECONDS)
+
+    async def _consider(self, review: bool) -> None:
+        models = self._store.models
+        requests = await models.requests()
+        last = await self._due() if review and self._settings.auto_retrain else None
+        token = uuid.uuid4().hex
+        if (requests.asked > requests.answered or last is not None) and await models.lease(token):
+            try:
+                # Another trainer may have finished between the look and the lease.
+                requests = await models.requests()
+                if requests.asked > requests.answered or last == await self._last_version():
+                    await self._train(Job(self._redis_url, self._settings, token, requests.asked))
+            finally:
+                with contextlib.suppress(Unavailable):
+                    await models.release(token)
+
+    async def _last_version(self) -> int:
+        return max((report.version for report in await self._store.models.reports()), default=0)
+
+    async def _due(self) -> int | None:
+        """If it is time to retrain unasked, the version of the last training."""
+        streams = await self._store.journal.progress()
+        records = sum(stream.records for stream in streams)
+        before, self._reviewed = self._reviewed, (records, [stream.head for stream in streams])
+        calm = (
+            before is not None
+            and records - before[0] < _CALM_RECORDS_PER_REVIEW
+            and reached((await self._store.roster.call()).all_listed, before[1])
+        )
+        reports = await self._store.models.reports()
+        if not reports:
+            return 0 if calm and records >= _FIRST_MODEL_RECORDS else None
+        last, settings = reports[0], self._settings
+        new, age = abs(records - last.records), time.time() - last.trained
+        # A young store changes its character long before `retrain_events` have come.
+        enough = min(settings.retrain_events, max(last.records, _FIRST_MODEL_RECORDS))
+        due = (
+            ((new or last.failed) and age >= settings.retrain_every)
+            or (calm and new >= enough and age >= _REST * last.seconds)
+            or (calm and last.settings != self._stamp)
+        )
+        return last.version if due else None
+
+    async def _train(self, job: Job) -> None:
+        started = time.time()
+        # -P keeps a `store` or `workers` folder in the working directory from being imported.
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "workers.training"),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.DEVNULL,
+            env={**os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
+            start_new_session=True,
+        )
+        assert process.stdin
+        try:
+            process.stdin.write(msgspec.json.encode(job) + b"\n")
+            while process.returncode is None:
+                if not await patiently(lambda: self._store.models.lease(job.token)):
+                    log.warning("Another trainer took over, so this training is dropped")
+                    return
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(process.wait(), LEASE_SECONDS / 5)
+        finally:
+            if process.returncode is None:
+                process.kill()
+                await process.wait()
+        if process.returncode:
+            reason = f"the training process ended with status {process.returncode}: see the log"
+            log.error("Training failed: %s", reason)
+            records = sum(stream.records for stream in await self._store.journal.progress())
+            now = time.time()
+            report = Report(now, now - started, records, False, reason, True, self._stamp)
+            await self._store.models.publish(job.token, job.ticket, report, b"", ())
+        elif reports := await self._store.models.reports():
+            log.info("Model %d: %s", reports[0].version, reports[0].reason)

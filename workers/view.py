@@ -1,0 +1,136 @@
+"""What a process answers from: its copy of the store, and the models in use."""
+
+import time
+from collections import deque
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from recommender.content.index import ContentIndex
+from recommender.content.similar import similar
+from recommender.engine import Engine
+from recommender.live.mirror import Mirror
+from recommender.model import Model
+from recommender.query import ItemList, Query, Ranked, SimilarBy
+from recommender.trials import Experiment, Variant
+from store.database import Facts
+from workers.settings import WorkerSettings
+
+# The list methods that need nothing but a user.
+VARIANT_METHODS = ("hybrid", "trending", "popular", "content")
+PLAIN = Variant(share=1)
+
+
+@dataclass(frozen=True)
+class Change:
+    """What one reading of the streams touched, and the positions that it reached."""
+
+    positions: list[int]
+    users: np.ndarray
+    items: np.ndarray
+    withheld: list[str]
+    sent: float
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How one user's lists are made."""
+
+    variant: str | None
+    model: int
+    method: str
+    diversity: float
+
+
+class HistoryEntry(msgspec.Struct):
+    item: str
+    title: str | None
+    type: str
+    rating: float | None
+    timestamp: float
+
+
+class View:
+    def __init__(self, mirror: Mirror, facts: Facts, settings: WorkerSettings) -> None:
+        self.mirror, self.state, self.facts = mirror, mirror.state, facts
+        self.content = ContentIndex(self.state)
+        self.experiment = Experiment(settings.variants)
+        self.positions: list[int] = []
+        # Kept until every shard's lists reflect them, in case this process takes a shard over.
+        self.changes: deque[Change] = deque()
+        self.model = 0
+        self.engines = {0: Engine(self.state, self.content, None)}
+        self._recipes: dict[str | None, Recipe] = {}
+        self.use_models(0, {})
+
+    @property
+    def engine(self) -> Engine:
+        return self.engines[self.model]
+
+    def use_models(self, current: int, models: dict[int, Model | None]) -> None:
+        """Serve these versions, with None for one that is loaded already."""
+        self.engines = {0: self.engines[0]} | {
+            version: Engine(self.state, self.content, model) if model else self.engines[version]
+            for version, model in models.items()
+        }
+        self.model = current if current in self.engines else 0
+        self._recipes = {None: Recipe(None, self.model, PLAIN.method, PLAIN.diversity)}
+        for name, variant in self.experiment.variants.items():
+            version = variant.model or self.model
+            # Until its model exists, a variant's users get plain lists and count for no variant.
+            engine = self.engines.get(version)
+            fitted = engine.model.predictors if engine and engine.model else ()
+            if engine and variant.method in (*VARIANT_METHODS, *fitted):
+                self._recipes[name] = Recipe(name, version, variant.method, variant.diversity)
+
+    def recipe(self, user: str) -> Recipe:
+        return self._recipes.get(self.experiment.variant_of(user), self._recipes[None])
+
+    def recommend(self, query: Query) -> ItemList:
+        if query.user is None or query.method != PLAIN.method or not self.experiment.variants:
+            return self.stamped(self.engine.recommend(query))
+        recipe = self.recipe(str(query.user))
+        query = msgspec.structs.replace(
+            query, method=recipe.method, diversity=query.diversity or recipe.diversity
+        )
+        ranked = self.engines[recipe.model].recommend(query)
+        return ItemList(ranked.items, ranked.source, recipe.model, time.time(), recipe.variant)
+
+    def similar(self, item: str, n: int, by: SimilarBy, attributes: list[str]) -> ItemList:
+        return self.stamped(similar(self.content, item, n, by, attributes))
+
+    def stamped(self, ranked: Ranked) -> ItemList:
+        return ItemList(ranked.items, ranked.source, self.model, time.time())
+
+    def has_list(self, items: list[int]) -> list[bool]:
+        """Which of these items have a stored list: those that are known and not deleted."""
+        stats = self.state.item_stats[items]
+        return (stats["catalogued"] | ((stats["count"] > 0) & ~stats["withheld"])).tolist()
+
+    def withheld_ids(self) -> set[str]:
+        withheld = np.flatnonzero(self.state.item_stats["withheld"])
+        return {self.state.items.ids[item] for item in withheld.tolist()}
+
+    def number_of(self, item: str) -> int | None:
+        """None for an item that neither the catalogue nor a standing event names."""
+        number = self.state.items.numbers.get(item)
+        stats = None if number is None else self.state.item_stats[number]
+        return number if stats is not None and (stats["count"] or stats["edited"]) else None
+
+    def history(self, user: str, n: int) -> tuple[int, list[HistoryEntry]]:
+        """How many events stand for the user, and the newest n."""
+        state = self.state
+        if (number := state.users.numbers.get(user)) is None:
+            return 0, []
+        line = state.timeline(number)
+        return len(line), [
+            HistoryEntry(
+                state.items.ids[event["item"]],
+                known.title if (known := state.catalogue[event["item"]]) else None,
+                state.kinds.names[event["type"]],
+                None if np.isnan(event["rating"]) else float(str(event["rating"])),
+                int(event["time"]) / 1000,
+            )
+            for event in line[::-1][:n]
+        ]
