@@ -11,7 +11,7 @@ from recommender.errors import BadInput, MatineeError
 
 
 class Client:
-    def __init__(self, url: str, key: str | None) -> None:
+    def __init__(self, url: str, key: str | None, patience: float | None = None) -> None:
         url = url if "://" in url else f"http://{url}"
         try:
             self._address = httpx.URL(url).copy_with(username=None, password=None)
@@ -21,7 +21,7 @@ class Client:
             base_url=url,
             headers={"Authorization": f"Bearer {key}"} if key else {},
             # Waiting for a retrain or a check can take as long as the store is large.
-            timeout=httpx.Timeout(None, connect=5),
+            timeout=httpx.Timeout(patience, connect=5),
             # Loading certificates is a third of a quick command's time.
             verify=url.startswith("https"),
             # A proxy named in the environment has no business with this machine's own service.

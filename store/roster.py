@@ -22,6 +22,11 @@ for _, name in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], 0, now - {SILENCE_SEC
 end
 return redis.call('HVALS', KEYS[1])
 """
+_PEEK = f"""#!lua flags=no-writes
+local since = redis.call('TIME')[1] - {SILENCE_SECONDS} + 1
+local names = redis.call('ZRANGEBYSCORE', KEYS[2], since, '+inf')
+return #names > 0 and redis.call('HMGET', KEYS[1], unpack(names)) or {{}}
+"""
 _MARK = """#!lua flags=allow-oom
 local positions = cmsgpack.unpack(ARGV[1])
 for index = 2, #ARGV do
@@ -93,6 +98,11 @@ class Roster:
             [msgspec.msgpack.decode(raw) if raw else nothing for raw in marks],
             int(model or 0),
         )
+
+    async def peek(self) -> list[Member]:
+        """The living members. Unlike `call`, it leaves the silent ones on the roll."""
+        members = await self._redis.call(*script(_PEEK, self._members))
+        return [msgspec.json.decode(raw, type=Member) for raw in members if raw]
 
     async def leave(self, name: str) -> None:
         await self._redis.run([("HDEL", self._members[0], name), ("ZREM", self._members[1], name)])

@@ -41,6 +41,7 @@ class Lookup:
         self._store, self._broker, self._answer = store, broker, answer
         self._topic_name = re.compile(re.escape(broker.topics.replies) + r"[A-Za-z0-9._-]{0,140}")
         self._sending: set[asyncio.Task] = set()
+        self.outcomes = {"answered": 0, "error": 0, "expired": 0}
 
     async def requests(self, batch: Batch) -> None:
         refused: list[Refusal] = []
@@ -49,6 +50,7 @@ class Lookup:
             oldest = time.time() * 1000 - MAX_AGE_MS
             for record in batch.records[start : start + _ANSWERS_AT_ONCE]:
                 if record.timestamp < oldest:
+                    self.outcomes["expired"] += 1
                     continue
                 try:
                     envelope = decode(_ENVELOPE, record.value, _REQUEST_BYTES)
@@ -79,12 +81,14 @@ class Lookup:
             answer.id = envelope.id
             if len(reply := msgspec.json.encode(answer)) > _REPLY_BYTES:
                 raise BadInput("the list is too large for a Kafka record: ask for fewer items")
+            self.outcomes["answered"] += 1
             return topic, reply
         except MatineeError as error:
             problem = str(error)
         except Exception:
             log.exception("A lookup failed")
             problem = "the lookup failed: see the service's log"
+        self.outcomes["error"] += 1
         return topic, msgspec.json.encode({"id": envelope.id, "error": problem})
 
     async def _send(self, topic: str, replies: list[tuple[bytes, bytes]]) -> None:

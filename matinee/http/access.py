@@ -25,7 +25,7 @@ _READS = {
         ("GET", f"/v1/{name}")
         for name in (
             *("recommendations", "similar", "predict", "why", "search", "items", "status"),
-            *("models", "experiments", "quality", "history", "rejected"),
+            *("models", "experiments", "quality", "history", "rejected", "doctor"),
         )
     ),
     ("GET", "/metrics"),

@@ -66,6 +66,7 @@ class Parts:
             store, name, settings.roles, self.replica if self.has_view else None, self.writer
         )
         self.bookmarks = Bookmarks(store, broker, settings.accept_lost_records) if broker else None
+        self.lookup: Lookup | None = None
         self.agents = self._agents(self.writer) if self.writer else None
         self.inlet: Inlet
         if broker and self.bookmarks:
@@ -91,8 +92,8 @@ class Parts:
             await patiently(self.gate.declare)
             return await patiently(lambda: bookmarks.resume(partitions))
 
-        lookup = Lookup(store, broker, lambda query: replica.view.recommend(query))
-        work[self.topics.requests] = lookup.requests
+        self.lookup = Lookup(store, broker, lambda query: replica.view.recommend(query))
+        work[self.topics.requests] = self.lookup.requests
         return AgentApp(self.settings.namespace, work, (broker.address, resume))
 
     def tasks(self, agents_started: Callable[[], None]) -> Iterator[Coroutine[Any, Any, None]]:
