@@ -68,8 +68,8 @@ class GuestExpiry:
                 if empty:
                     buried.append(name.encode())
                 else:
-                    # Timed at their last event, so that one sent this very moment survives.
-                    forgets.append(Event(name, type=FORGET, timestamp=newest / 1000))
+                    # Timed just after their last event, so that one sent this very moment survives.
+                    forgets.append(Event(name, type=FORGET, timestamp=(newest + 1) / 1000))
             if forgets:
                 await self._publish(forgets)
             await self._drop_forgets(buried, cutoff)

@@ -145,7 +145,7 @@ class Operations:
         if (number := state.users.numbers.get(user)) is not None:
             # An event from a clock that runs ahead would otherwise count as newer.
             newest = int(state.latest(np.array([number], np.int32))[0, 0])
-            event.timestamp = newest / 1000 if newest >= time.time() * 1000 else None
+            event.timestamp = (newest + 1) / 1000 if newest >= int(time.time() * 1000) else None
         await self.take("events", [msgspec.json.encode(event)], wait=False)
         heads = await self.settle()
         await self.store.quality.forget([user.encode()])
