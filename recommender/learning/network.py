@@ -12,18 +12,19 @@ from recommender.learning.samples import Samples
 from recommender.ranking import features as f
 from recommender.ranking.blend import Blend
 
-UNITS, EPOCHS, BATCH = 48, 8, 64
-RATE, DECAY = 0.01, 0.1
+UNITS, EPOCHS, BATCH = 48, 5, 64
+RATE, DECAY = 0.015, 0.3
+# The features that describe the user are blurred, or the network would learn who is who.
+_BLUR = 0.5
+_WHITENING = 0.3
 
 
 def fit(samples: Samples) -> Blend:
     count, columns, width = samples.x.shape
-    some = samples.x[:: max(1, count // 2000)].reshape(-1, width)
-    # The margin keeps a feature that barely varied here from counting hugely once it does.
-    mean, spread = some.mean(axis=0), some.std(axis=0) + np.float32(0.05)
+    mean, whiten = _whitening(samples.x[:: max(1, count // 2000)].reshape(-1, width))
     x = np.ones((count, columns, width + 1), np.float32)
-    np.subtract(samples.x, mean, out=x[:, :, :width])
-    x[:, :, :width] /= spread
+    for start in range(0, count, BATCH):
+        x[start : start + BATCH, :, :width] = (samples.x[start : start + BATCH] - mean) @ whiten
     offsets = samples.offsets + samples.x @ f.DEFAULTS[:width]
     weights = samples.weights / samples.weights.mean()
 
@@ -34,17 +35,32 @@ def fit(samples: Samples) -> Blend:
     order = np.concatenate([random.permutation(count) for _ in range(EPOCHS)])
     batches = np.array_split(order, max(1, len(order) // BATCH))
     for step, batch in enumerate(batches, 1):
-        rate = RATE * min(step / 20, 1 - (step - 1) / len(batches))
-        slopes = gradients(parameters, x[batch], offsets[batch], weights[batch])
+        rate, inputs = RATE * min(step / 20, 1 - (step - 1) / len(batches)), x[batch]
+        noise = random.standard_normal((len(batch), 1, width - f.HISTORY), np.float32)
+        inputs[:, :, f.HISTORY : width] += _BLUR * noise
+        slopes = gradients(parameters, inputs, offsets[batch], weights[batch])
         for value, slope, first, second in zip(parameters, slopes, means, squares, strict=True):
             first += 0.1 * (slope - first)
             second += 0.01 * (slope * slope - second)
             value -= rate * (first / (np.sqrt(second / (1 - 0.99**step)) + 1e-6) + DECAY * value)
 
     linear, hidden, output = parameters
-    scaled = np.ascontiguousarray(hidden[:width].T / spread)
-    linear = f.DEFAULTS + np.pad(linear[:width] / spread, (0, len(f.DEFAULTS) - width))
-    return Blend(linear, scaled, hidden[width] - scaled @ mean, output)
+    unwound = np.ascontiguousarray((whiten @ hidden[:width]).T)
+    linear = f.DEFAULTS + np.pad(whiten @ linear[:width], (0, len(f.DEFAULTS) - width))
+    return Blend(linear, unwound, hidden[width] - unwound @ mean, output)
+
+
+def _whitening(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A mean and a matrix that leave features near unit spread, and less correlated.
+
+    Much of the signal is in small differences, such as that between two trends. A feature that
+    never varied here is dropped, so that it keeps its default weight for the day that it does.
+    """
+    spread = rows.std(axis=0, dtype=np.float64)
+    scale = (spread > 1e-6) / (spread + 0.05)
+    sizes, axes = np.linalg.eigh(np.cov((rows * scale).T))
+    whiten = scale[:, None] * (axes / np.sqrt(sizes + _WHITENING)) @ axes.T
+    return rows.mean(axis=0), whiten.astype(np.float32)
 
 
 def gradients(

@@ -1,4 +1,4 @@
-"""For each of many picks, the features of the item picked and of its rivals, as they stood before."""
+"""The features of each item picked and of its rivals, as they stood before the pick."""
 
 from typing import NamedTuple
 
@@ -22,13 +22,13 @@ class Samples(NamedTuple):
 
     x: np.ndarray  # float32 [pick, column, learned feature]
     offsets: np.ndarray  # float32 [pick, column]
-    weights: np.ndarray  # float32 [pick]
+    weights: np.ndarray  # float32 [pick]; less for each pick of a user who has many
 
 
 def collect(rerun: Rerun, ranker: Ranker, positions: np.ndarray) -> Samples:
     """A pick that was not among the candidates teaches the blend nothing, and is left out."""
     x = np.empty((len(positions), 1 + RIVALS, len(f.FEATURES)), np.float32)
-    offsets, weights = np.zeros(x.shape[:2], np.float32), np.empty(len(x), np.float32)
+    offsets, kept = np.zeros(x.shape[:2], np.float32), np.empty(len(x), np.int64)
     draws = (np.arange(RIVALS) + np.random.default_rng(0).random((len(x), 1))) / RIVALS
     size, ranker.leaders.patience = 0, _PATIENCE
     for user, item in rerun.before_each(positions):
@@ -50,8 +50,9 @@ def collect(rerun: Rerun, ranker: Ranker, positions: np.ndarray) -> Samples:
         rivals = bounds.searchsorted(draws[size] * bounds[-1], "right")
         x[size, 0], x[size, 1:] = features[:, picked[0]], features[:, rivals].T
         offsets[size, 1:] = np.log(bounds[-1] / RIVALS / chances[rivals])
-        weights[size] = rerun.records[rerun.position]["weight"]
+        kept[size] = rerun.position
         size += 1
-    x, offsets = x[:size], offsets[:size]
+    x, offsets, users = x[:size], offsets[:size], rerun.users[kept[:size]]
+    weights = rerun.records["weight"][kept[:size]] / np.sqrt(np.bincount(users)[users] + 10)
     offsets += x[:, :, f.LEARNED :] @ f.DEFAULTS[f.LEARNED :]
-    return Samples(x[:, :, : f.LEARNED], offsets, weights[:size])
+    return Samples(x[:, :, : f.LEARNED], offsets, weights.astype(np.float32))

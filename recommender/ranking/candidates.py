@@ -11,51 +11,57 @@ from recommender.live.tables import Tables, listable
 from recommender.ranking import features as f
 from recommender.ranking.tally import Tally
 
-_BUCKETS = 4096
-_BUCKET_BITS = 19
-
-
-def mixture(weights: dict[int, float]) -> np.ndarray:
-    """Weights for the channels of a tally."""
-    vector = np.zeros(f.CHANNELS, np.float32)
-    vector[list(weights)] = list(weights.values())
-    return vector
+_BUCKETS, _BUCKET_BITS = 4096, 19
 
 
 @kernel(_nrt=False)
-def close_taken(line: np.ndarray, takes_off: np.ndarray, marks: np.ndarray, stamp: int) -> None:
-    for event in line:
-        if takes_off[event.type]:
-            marks[event.item] = stamp
+def close_taken(
+    tally: Tally, line: np.ndarray, takes_off: np.ndarray, marks: np.ndarray, stamp: int
+) -> int:
+    """Close what the user has taken off. Returns how many of the tally's items are new to them."""
+    others = tally.size[0]
+    for index in range(len(line)):
+        item = np.uint32(line[index].item)
+        others -= tally.slots[item] > 0
+        if takes_off[line[index].type]:
+            marks[item] = stamp
+    return others
 
 
-@kernel(fastmath=True)
-def strongest(
-    tally: Tally, weights: np.ndarray, count: int, marks: np.ndarray, stamp: int
-) -> np.ndarray:
-    """About `count` open items with the most evidence under these weights, in no order.
+@kernel
+def strongest(tally: Tally, count: int, marks: np.ndarray, stamp: int) -> np.ndarray:
+    """About `count` open items with the most evidence, in no order.
 
-    The leading bits of a positive float are its logarithm, so a histogram of them finds the cut
-    in one pass. The bucket at the cut is kept whole, unless that doubles the count.
+    The leading bits of a float are its logarithm, so a histogram of them finds the cut in one
+    pass. The bucket at the cut is kept whole, so that order plays no part, up to twice the count.
     """
-    met, sums, size = tally.met, tally.sums, tally.size[0]
-    values, histogram = np.empty(size + 1, np.float32), np.zeros(_BUCKETS, np.int32)
-    bits = values.view(np.uint32)
-    for slot in range(1, size + 1):
-        value = np.float32(0)
-        for channel in range(f.CHANNELS):
-            value += weights[channel] * sums[slot, channel]
-        values[slot] = abs(value) * (marks[np.uint32(met[slot])] != stamp)
-    for slot in range(1, size + 1):
-        histogram[bits[slot] >> _BUCKET_BITS] += 1
+    met, sums, size = tally.met, tally.sums, tally.size[0] + 1
+    values, histogram = np.empty(size, np.float32), np.zeros(_BUCKETS, np.int32)
+    for slot in range(size):
+        value = (
+            sums[slot, f.MEDIUM]
+            + sums[slot, f.AFTER]
+            + sums[slot, f.SHORT] / 2
+            + (sums[slot, f.LONG] + sums[slot, f.SHARED]) / 4
+        )
+        value += 3 * (sums[slot, f.PEERS] + sums[slot, f.RARE]) + 20 * sums[slot, f.SEEN]
+        values[slot] = value * (marks[np.uint32(met[slot])] != stamp)
+    buckets = values.view(np.uint32)
+    for slot in range(size):
+        buckets[slot] = (buckets[slot] >> _BUCKET_BITS) & (_BUCKETS - 1)
+    for slot in range(size):
+        histogram[buckets[slot]] += 1
     cut, found = _BUCKETS, 0
-    while cut > 1 and found < count and found + histogram[cut - 1] <= 2 * count:
+    while cut > 1 and found < count:
         cut -= 1
         found += histogram[cut]
-    items, found = np.empty(found + 1, np.int32), 0
-    for slot in range(1, size + 1):
-        items[found] = met[slot]
-        found += bits[slot] >> _BUCKET_BITS >= cut
+    room = min(found, 2 * count)
+    items, spare, found = np.empty(room + 1, np.int32), room - found + histogram[cut], 0
+    for slot in range(size):
+        if buckets[slot] >= cut:
+            items[found] = met[slot]
+            spare -= buckets[slot] == cut
+            found += buckets[slot] > cut or spare >= 0
     return items[:found]
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from recommender.compiled import kernel
 from recommender.live.tables import HOUR_MS, ONE, TREND_DAYS, Tables
 from recommender.ranking import features as f
-from recommender.ranking.features import FLOORS, TRAIT_WIDTHS, TRAITS
+from recommender.ranking.features import FLOORS, SURGES, TRAIT_WIDTHS, TRAITS
 from recommender.ranking.tally import OPPOSED, Tally
 
 _SITTING_MS = 1_800_000
@@ -37,6 +37,9 @@ def describe_items(
         x[f.COUNT, column] = own.count
         for span in range(len(TREND_DAYS)):
             x[f.FIRST_TREND + span, column] = trends[item, span] / ONE
+        for index in range(len(SURGES)):
+            short, long = trends[item, SURGES[index, 0]], trends[item, SURGES[index, 1]]
+            x[f.FIRST_SURGE + index, column] = 3 * short / (long + 3 * ONE)
         x[f.AGE, column] = max(0, totals.newest - own.first_time // HOUR_MS) / 24 * (own.count > 0)
         years = min(max(year - facts[known, 0], -1.0), 120.0) if facts[known, 0] else 10.0
         x[f.YEARS, column], x[f.YEAR, column] = max(years, 0.0), years / 10
@@ -70,7 +73,8 @@ def describe_user(
         for column in range(x.shape[1]):
             x[row, column] = context[row]
 
-    # The bits of a float, read as an integer, are its log₂ to within 0.09: close enough here.
+    # The bits of a float, read as an integer, are nearly its log₂, and a parabola takes out all
+    # but 0.008 of the error. Unlike a call to log, this is done for many columns at once.
     bits = x.view(np.int32)
     for row in range(len(x)):
         if FLOORS[row] > 0:
@@ -78,9 +82,10 @@ def describe_user(
             for column in range(x.shape[1]):
                 x[row, column] = np.float32(1) + x[row, column] * np.float32(scale)
             for column in range(x.shape[1]):
-                x[row, column] = np.float32(bits[row, column] - (127 << 23)) * np.float32(
-                    _LN_2 / 2**23
-                )
+                above = bits[row, column] - (127 << 23)
+                part = np.float32(above & (2**23 - 1)) * np.float32(2.0**-23)
+                bend = np.float32(0.346) * part * (np.float32(1) - part)
+                x[row, column] = (np.float32(above) * np.float32(2.0**-23) + bend) * _LN_2
 
     for seed in range(seeds):
         share = weights[seed, f.MEDIUM] / (short + long)

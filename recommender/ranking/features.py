@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recommender.live.tables import TREND_DAYS
+
 
 class Feature(NamedTuple):
     name: str
@@ -29,7 +31,6 @@ SITTING = _row("near this sitting", "similarity", 0.1, 0.02)
 AFTER = _row("comes after recent items", "similarity", 0.1, 0.02)
 SUPPORT = _row("near many recent items", "similarity", 0.0, 0.05)
 SHARED = _row("shares users with recent items", "similarity", 0.0, 0.02)
-SECOND = _row("near their neighbours", "second-hop", 0.1, 0.01)
 PEERS = _row("chosen by similar users", "similar-users", 0.3, 0.01)
 PEERS_NEXT = _row("chosen next by similar users", "similar-users", 0.1, 0.01)
 RARE = _row("shares a rare value", "content", 0.0, 0.02)
@@ -39,7 +40,7 @@ CHANNELS = len(FEATURES)
 COUNT = _row("users", "popularity", -0.3, 1.0)
 TRENDS = [
     _row(f"trend over {days} days", "trending", weight, 0.1)
-    for days, weight in ((1, 0.1), (3, 0.1), (14, 0.1), (90, 0.1), (1000, 0.0))
+    for days, weight in zip(TREND_DAYS, (0.15, 0.15, 0.1, 0.1, 0.0), strict=True)
 ]
 FIRST_TREND = TRENDS[0]
 AGE = _row("days since its first event", "age", 0.0, 1.0)
@@ -47,6 +48,11 @@ YEARS = _row("years since its year", "age", 0.0, 1.0)
 YEAR = _row("year", "age")
 NUMBER = _row("first numeric attribute", "content")
 QUALITY = _row("mean rating", "mean-rating", 0.3)
+# Each trend as a share of a longer one: is the item rising or fading?
+SURGES = np.array([(0, 2), (1, 2), (3, 4)])
+FIRST_SURGE = len(FEATURES)
+for _short, _long in SURGES:
+    _row(f"trend over {TREND_DAYS[_short]} of {TREND_DAYS[_long]} days", "trending")
 
 # How many of the last few seeds, and of all, lie within this distance of the candidate.
 TRAITS = np.array([COUNT, TRENDS[3], AGE, YEAR, NUMBER, QUALITY])

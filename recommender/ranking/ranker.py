@@ -11,7 +11,7 @@ from recommender.content.space import Space
 from recommender.ranking import features as f
 from recommender.ranking import tally
 from recommender.ranking.audience import NO_ITEMS
-from recommender.ranking.candidates import admit, close_taken, mixture, strongest
+from recommender.ranking.candidates import admit, close_taken, strongest
 from recommender.ranking.describe import describe_items, describe_user
 from recommender.ranking.leaders import SPANS, Leaders, trend_keys
 from recommender.ranking.pairs import cache_rows
@@ -21,12 +21,8 @@ from recommender.ranking.stars import Stars
 from recommender.ranking.tastes import TASTES, fits
 from recommender.selection import top
 
-MOST_CANDIDATES = 640
+MOST_CANDIDATES = 768
 
-_HOP, _HOPS = mixture({f.SHORT: 1}), 6
-_EVIDENCE = mixture(
-    {f.SHORT: 0.5, f.MEDIUM: 1, f.LONG: 0.3, f.SECOND: 1, f.PEERS: 3, f.RARE: 2, f.SEEN: 5}
-)
 _BY_EVIDENCE, _BY_CONTENT = 200, 60
 _BY_TREND = (50, 30, 10)
 # With fewer neighbours than this, content looks for candidates too.
@@ -38,7 +34,7 @@ class Reading(NamedTuple):
 
     line: np.ndarray
     seeds: Seeds
-    neighbours: int  # at least this many, the user's own items aside
+    neighbours: int  # the items in the seeds' rows, less the user's own
 
 
 class Ranker:
@@ -78,11 +74,7 @@ class Ranker:
         tally.start(sums, line, takes_off)
         tally.add_rows(sums, tables, *seeds)
         self._reopen()
-        close_taken(line, takes_off, self._marks, self._stamp)
-        hops = strongest(sums, _HOP, _HOPS, self._marks, self._stamp)
-        neighbours = max(sums.size.item() - len(line), len(hops))
-        cache_rows(tables, hops)
-        tally.add_second_hop(sums, tables, hops)
+        neighbours = close_taken(sums, line, takes_off, self._marks, self._stamp)
         tally.add_peers(sums, tables, user, *seeds, self._kin)
         tally.add_rare(sums, self.content.values.vectors, *seeds)
         tally.add_rare(sums, self.content.titles.vectors, *seeds)
@@ -99,10 +91,8 @@ class Ranker:
             keys = trend_keys(tables, SPANS[1])
             np.putmask(keys, marks[: len(keys)] == stamp, -np.inf)
             leaders[1] = top(keys, 2 * sum(_BY_TREND))
-        offers = [(wanted, len(wanted))]
-        offers.append(
-            (strongest(self.tally, _EVIDENCE, _BY_EVIDENCE, marks, stamp), MOST_CANDIDATES)
-        )
+        evident = strongest(self.tally, _BY_EVIDENCE, marks, stamp)
+        offers = [(wanted, len(wanted)), (evident, len(evident))]
         if reading.neighbours < _FEW_NEIGHBOURS:
             offers.append((self._alike(reading.seeds), MOST_CANDIDATES))
         offers += [*zip(leaders, _BY_TREND, strict=True)]

@@ -21,6 +21,7 @@ from recommender.selection import top
 # The channel after the features' own holds the evidence against an item.
 OPPOSED = f.CHANNELS
 _WIDTH = 16
+_FAINT = 0.01
 _SEEN_EVENTS = 50
 _PEER_SEEDS, _RATERS_READ, _PEERS, _PEER_REACH = 10, 2048, 16, 20
 _SITTING_MS = 3_600_000
@@ -47,11 +48,12 @@ class Tally(NamedTuple):
 @kernel(inline="always")
 def _meet(slots: np.ndarray, met: np.ndarray, size: int, item: int) -> tuple[int, int]:
     """The item's slot and the new size, with no branch to mispredict."""
-    known = slots[item]
-    met[size + 1] = item
+    # Unsigned positions spare numba its check for negative ones.
+    known = slots[np.uint32(item)]
+    met[np.uint32(size + 1)] = item
     size += known == 0
-    slots[item] = slot = known + (known == 0) * size
-    return slot, size
+    slots[np.uint32(item)] = slot = known + (known == 0) * size
+    return np.uint32(slot), size
 
 
 @kernel(inline="always")
@@ -60,14 +62,15 @@ def row_scale(item: Any) -> float:
     return item.count / (item.squares + 0.01 * ONE) / (item.count + 2.0) ** 0.6
 
 
-@kernel(_nrt=False)
+@kernel
 def start(tally: Tally, line: np.ndarray, takes_off: np.ndarray) -> None:
     """Forget the last user, and note what this one has seen without taking it off."""
     slots, met, sums = tally.slots, tally.met, tally.sums
     for slot in range(1, tally.size[0] + 1):
         slots[met[slot]] = 0
-        for channel in range(_WIDTH):
-            sums[slot, channel] = 0
+    cells = sums.reshape(sums.size)
+    for cell in range((tally.size[0] + 1) * _WIDTH):
+        cells[cell] = 0
     size = 0
     for k in range(min(len(line), _SEEN_EVENTS)):
         event = line[len(line) - 1 - k]
@@ -80,45 +83,53 @@ def start(tally: Tally, line: np.ndarray, takes_off: np.ndarray) -> None:
 @kernel(fastmath={"contract"})
 def add_rows(tally: Tally, tables: Tables, seeds: np.ndarray, weights: np.ndarray) -> None:
     """The seeds' rows must be cached."""
-    slots, met, sums, size = tally.slots, tally.met, tally.sums, tally.size[0]
+    size = tally.size[0]
     for seed in range(len(seeds)):
         stats, neighbours = tables.items[seeds[seed].item], tables.rows[seeds[seed].item]
-        scale, per_user = np.float32(row_scale(stats)), np.float32((stats.count + 2.0) ** -0.6)
-        last, short, medium = weights[seed, f.LAST], weights[seed, f.SHORT], weights[seed, f.MEDIUM]
-        long, sitting, against = (
-            weights[seed, f.LONG],
-            weights[seed, f.SITTING],
-            weights[seed, AGAINST],
+        scale, per_user = row_scale(stats), (stats.count + 2.0) ** -0.6
+        size = _add_row(
+            tally.slots,
+            tally.met,
+            tally.sums,
+            size,
+            neighbours,
+            weights[seed],
+            np.float32(scale),
+            np.float32(per_user),
         )
-        for index in range(len(neighbours)):
-            neighbour = neighbours[index]
-            known, size = _meet(slots, met, size, np.uint32(neighbour.item))
-            slot, value = np.uint32(known), np.float32(neighbour.sum) * scale
+    tally.size[0] = size
+
+
+@kernel(fastmath={"contract"}, _nrt=False)
+def _add_row(
+    slots: np.ndarray,
+    met: np.ndarray,
+    sums: np.ndarray,
+    size: int,
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+    scale: float,
+    per_user: float,
+) -> int:
+    last, short, medium = weights[f.LAST], weights[f.SHORT], weights[f.MEDIUM]
+    long, sitting, against = weights[f.LONG], weights[f.SITTING], weights[AGAINST]
+    for index in range(len(neighbours)):
+        neighbour = neighbours[index]
+        slot, size = _meet(slots, met, size, neighbour.item)
+        value = np.float32(neighbour.sum) * scale
+        if against:
+            sums[slot, OPPOSED] += against * value
+            continue
+        sums[slot, f.MEDIUM] += medium * value
+        sums[slot, f.LONG] += long * value
+        sums[slot, f.SITTING] += sitting * value
+        sums[slot, f.SUPPORT] += medium * np.sqrt(value)
+        sums[slot, f.SHARED] += medium * per_user * np.float32(neighbour.count)
+        if short > _FAINT or last:
             sums[slot, f.LAST] += last * value
             sums[slot, f.SHORT] += short * value
-            sums[slot, f.MEDIUM] += medium * value
-            sums[slot, f.LONG] += long * value
-            sums[slot, f.SITTING] += sitting * value
-            sums[slot, f.AFTER] += short * np.float32(neighbour.after) * scale
-            sums[slot, f.SUPPORT] += medium * np.sqrt(value)
-            sums[slot, f.SHARED] += medium * np.float32(neighbour.count) * per_user
-            sums[slot, OPPOSED] += against * value
-    tally.size[0] = size
-
-
-@kernel
-def add_second_hop(tally: Tally, tables: Tables, items: np.ndarray) -> None:
-    """Let the strongest neighbours, whose rows must be cached, speak for their own."""
-    slots, met, sums, size = tally.slots, tally.met, tally.sums, tally.size[0]
-    total = 0.0
-    for item in items:
-        total += sums[slots[item], f.SHORT]
-    for item in items:
-        scale = np.float32(row_scale(tables.items[item]) * sums[slots[item], f.SHORT] / total)
-        for neighbour in tables.rows[item]:
-            slot, size = _meet(slots, met, size, np.uint32(neighbour.item))
-            sums[np.uint32(slot), f.SECOND] += np.float32(neighbour.sum) * scale
-    tally.size[0] = size
+            sums[slot, f.AFTER] += short * scale * np.float32(neighbour.after)
+    return size
 
 
 @kernel
