@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from matinee.cli import asking, compare, evaluate, moving, operating, serving
+from matinee.cli import asking, compare, doctor, evaluate, moving, operating, serving
 from matinee.cli.common import say
 from recommender.errors import MatineeError
 
@@ -34,6 +34,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     },
     "Operate": {
         "status": operating.status,
+        "doctor": doctor.doctor,
         "retrain": operating.retrain,
         "models": operating.models,
         "experiments": operating.experiments,

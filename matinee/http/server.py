@@ -1,5 +1,6 @@
 """The web server."""
 
+import asyncio
 import contextlib
 import logging
 import socket
@@ -14,10 +15,13 @@ from litestar.exceptions import HTTPException
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
 
-from matinee.http import asking, changing, operating
+from matinee.dashboard import routes as dashboard
+from matinee.http import asking, changing, monitoring, operating
 from matinee.http.access import Guard, Keys
 from matinee.http.bodies import TooLarge
 from matinee.http.schema import openapi
+from matinee.service.history import History
+from matinee.service.metrics import Requests
 from matinee.service.operations import BadRecord, Operations
 from matinee.service.parts import Parts
 from matinee.service.watchdog import Watchdog
@@ -26,15 +30,6 @@ from recommender.errors import BadInput, MatineeError, Unavailable
 log = logging.getLogger(__name__)
 
 _STATUSES = ((TooLarge, 413), (BadInput, 400), (Unavailable, 503), (MatineeError, 409))
-
-
-@get("/healthz")
-async def health(request: Request) -> dict[str, str]:
-    """200 while the process reaches its servers and makes progress on any work that waits."""
-    if request.app.state.watchdog.problem:
-        # Anyone may ask, so the cause, which names addresses, is left to the log.
-        raise Unavailable("unhealthy: see the log, or run `matinee doctor`")
-    return {"status": "ok"}
 
 
 @get("/openapi.json", include_in_schema=False)
@@ -58,15 +53,16 @@ def _refusal(request: Request, error: Exception) -> Response:
     return Response({"error": "the service failed: see its log"}, status_code=500)
 
 
-def _application(parts: Parts, watchdog: Watchdog) -> Litestar:
-    routes: list[Any] = [health, schema]
+def _application(parts: Parts, state: dict[str, Any]) -> Litestar:
+    routes: list[Any] = [schema, *monitoring.EVERY_ROLE_ROUTES]
     if parts.has_view:
         routes += operating.VIEW_ROUTES
     if "api" in parts.settings.roles:
         routes += [*asking.ROUTES, *changing.ROUTES, *operating.ROUTES]
+        routes += [*monitoring.ROUTES, *dashboard.ROUTES]
     return Litestar(
         routes,
-        state=State({"operations": Operations(parts), "watchdog": watchdog}),
+        state=State({"operations": Operations(parts), **state}),
         exception_handlers={Exception: _refusal},
         logging_config=None,
         request_max_body_size=None,
@@ -91,8 +87,10 @@ class _Server(uvicorn.Server):
 
 
 async def serve_http(parts: Parts, watchdog: Watchdog, keys: Keys, listener: socket.socket) -> None:
+    requests, history = Requests(), History(parts)
+    app = _application(parts, {"watchdog": watchdog, "requests": requests, "history": history})
     config = uvicorn.Config(
-        Guard(_application(parts, watchdog), keys),
+        monitoring.Timing(Guard(app, keys), requests, {route.path for route in app.routes}),
         interface="asgi3",
         http="httptools",
         ws="none",
@@ -103,4 +101,5 @@ async def serve_http(parts: Parts, watchdog: Watchdog, keys: Keys, listener: soc
         proxy_headers=False,
         timeout_keep_alive=75,
     )
-    await _Server(config).serve([listener])
+    sampling = [history.run()] if "api" in parts.settings.roles else []
+    await asyncio.gather(_Server(config).serve([listener]), *sampling)

@@ -1,0 +1,99 @@
+"""doctor."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from matinee.cli.common import ApiKey, AsJson, Config, Url, plain, print_json
+from matinee.cli.serving import Data, Kafka, Namespace, RedisUrl
+from recommender.errors import MatineeError
+
+if TYPE_CHECKING:
+    from matinee.service.doctor.findings import Checkup, Finding
+    from matinee.settings import Settings
+
+# Longer than the service's own checks can take together.
+_PATIENCE_SECONDS = 30
+_COLOURS = {"ok": "green", "warning": "yellow", "broken": "red"}
+
+
+def doctor(
+    kafka: Kafka = None,
+    redis: RedisUrl = None,
+    data: Data = None,
+    namespace: Namespace = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    api_key: ApiKey = None,
+    config: Config = None,
+) -> None:
+    """Check Kafka, Redis, the store and the processes, and say how to mend what is wrong.
+
+    It asks the running service. Given the service's servers or folder, it needs none running.
+    """
+    import msgspec
+
+    from matinee.settings import DEFAULT_URL, Settings, load_settings
+
+    settings = load_settings(
+        config, kafka=kafka, redis=redis, data=data, namespace=namespace, url=url, api_key=api_key
+    )
+    named = bool(settings.redis or settings.kafka or data or settings.data != Settings().data)
+    checkup = _checkup(settings, named, ask=bool(url) or settings.url != DEFAULT_URL or not named)
+    if as_json:
+        print_json(msgspec.to_builtins(checkup))
+    else:
+        for finding in checkup.findings:
+            _show(finding)
+    if not checkup.ok:
+        # A service that is down is the effect of whatever else is broken.
+        faults = [finding for finding in checkup.findings if finding.level == "broken"]
+        raise MatineeError(min(faults, key=lambda fault: fault.check == "service").detail)
+
+
+def _checkup(settings: "Settings", named: bool, ask: bool) -> "Checkup":
+    """`named` says that the user has named servers or a folder, and `ask` a service."""
+    import asyncio
+
+    from matinee.service.doctor.findings import Checkup, sound
+    from store.connection import public_address
+
+    redis = settings.redis and public_address(settings.redis)
+    told = _ask_service(settings) if ask else Checkup(True, [])
+    if told.redis:
+        unexamined = redis not in (None, told.redis) or settings.kafka not in (None, told.kafka)
+    else:
+        unexamined = named or Path(settings.data, "redis").exists()
+    if not unexamined:
+        return told
+    from matinee.service.doctor.examination import examine_servers
+
+    found = told.findings + asyncio.run(examine_servers(settings))
+    return Checkup(sound(found), found, redis, settings.kafka)
+
+
+def _ask_service(settings: "Settings") -> "Checkup":
+    import msgspec
+
+    from matinee.client import Client
+    from matinee.service.doctor.findings import Checkup, broken, fine
+
+    client = Client(settings.url, settings.api_key or settings.read_key, _PATIENCE_SECONDS)
+    try:
+        told = msgspec.convert(client.call("GET", "/v1/doctor"), Checkup)
+    except (MatineeError, msgspec.ValidationError) as error:
+        mend = (
+            "if it has ended, its last line says why; --redis and --kafka, --config or --data let"
+            " doctor check its servers without it"
+        )
+        return Checkup(False, [broken("service", str(error), mend)])
+    told.findings.insert(0, fine("service", "the service answers"))
+    return told
+
+
+def _show(finding: "Finding") -> None:
+    level = typer.style(f"{finding.level:8}", fg=_COLOURS[finding.level], bold=True)
+    typer.echo(f"{level} {plain(finding.check):11} {plain(finding.detail)}")
+    if finding.mend:
+        typer.echo(f"{'':21}To mend it: {plain(finding.mend)}")

@@ -1,0 +1,62 @@
+"""The dashboard's page and assets, and the one question that only it asks."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from litestar import Request, Response, get
+from litestar.exceptions import NotFoundException
+from litestar.params import FromPath
+
+from matinee.http.wiring import Count, operations
+
+_FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
+        " connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
+        " require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    # After an upgrade, a cached module must not meet a new one.
+    "Cache-Control": "no-cache",
+}
+
+
+class RecentUsers(msgspec.Struct):
+    users: list[str]
+
+
+def _file(name: str) -> Response[bytes]:
+    path = _FILES.get(name)
+    if path is None or path.suffix not in _TYPES:
+        raise NotFoundException("there is no such file")
+    return Response(path.read_bytes(), media_type=_TYPES[path.suffix], headers=_HEADERS)
+
+
+@get("/", include_in_schema=False)
+async def page() -> Response[bytes]:
+    return _file("index.html")
+
+
+@get("/assets/{name:str}", include_in_schema=False)
+async def asset(name: FromPath[str]) -> Response[bytes]:
+    return _file(name)
+
+
+@get("/v1/recent-users")
+async def recent_users(request: Request, n: Count = 10) -> RecentUsers:
+    """Some users to look at: those that this process has met last."""
+    state = operations(request).view.state
+    numbers = np.flatnonzero(state.standing[: len(state.users)])[::-1][:n]
+    return RecentUsers([state.users.ids[number] for number in numbers.tolist()])
+
+
+ROUTES = [page, asset, recent_users]

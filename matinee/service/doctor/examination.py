@@ -1,0 +1,116 @@
+"""The checks in order, from a running service or from its settings alone."""
+
+import asyncio
+from pathlib import Path
+
+from matinee.service.doctor import folder
+from matinee.service.doctor.findings import (
+    ANSWER_SECONDS,
+    Checkup,
+    Finding,
+    broken,
+    fine,
+    sound,
+    warning,
+)
+from matinee.service.doctor.redis_server import failure, reach, server_findings, writes
+from matinee.settings import Settings
+from recommender.errors import BadInput, MatineeError
+from store.connection import Connection
+from store.database import FORMAT, Store
+from store.inspection import stamp_of
+from store.keys import Keys
+from store.roster import SILENCE_SECONDS, Member
+
+
+async def examine_service(settings: Settings, redis_address: str, problem: str | None) -> Checkup:
+    """`problem` is why the process holds itself to be unhealthy, if it does."""
+    found = await _examine(settings, settings.redis or redis_address)
+    # A broken server makes the process unhealthy too, and is the finding that helps.
+    if problem and sound(found):
+        mend = "if this stands after a few seconds, see the service's log and restart it"
+        found.append(broken("health", problem, mend))
+    return Checkup(sound(found), found, redis_address, settings.kafka)
+
+
+async def examine_servers(settings: Settings) -> list[Finding]:
+    if settings.kafka and not settings.redis:
+        mend = "give the service's --redis too"
+        return [broken("redis", "--kafka needs --redis", mend), *await _kafka(settings, None)]
+    data = Path(settings.data)
+    if url := settings.redis or folder.running_redis(data):
+        return await _examine(settings, url)
+    return [folder.why_stopped(data), *([folder.room(data)] if data.is_dir() else [])]
+
+
+async def _examine(settings: Settings, url: str) -> list[Finding]:
+    try:
+        # Not the service's own connection, whose failures count against its health.
+        redis = Connection(url)
+    except BadInput as error:
+        return [broken("redis", "the address cannot be read", str(error))]
+    try:
+        found, store = await _redis(settings, redis)
+        if not settings.redis and Path(settings.data).is_dir():
+            found.append(folder.room(Path(settings.data)))
+        return found + await _kafka(settings, store)
+    finally:
+        await redis.close()
+
+
+async def _kafka(settings: Settings, store: Store | None) -> list[Finding]:
+    if not settings.kafka:
+        return []
+    from matinee.service.doctor.topics import kafka_findings  # Faust is slow to import.
+
+    return await kafka_findings(settings, store)
+
+
+async def _redis(settings: Settings, redis: Connection) -> tuple[list[Finding], Store | None]:
+    reached, infos = await reach(redis)
+    if not infos:
+        return [reached], None
+    found, store = [reached, *await server_findings(redis, infos, bool(settings.kafka))], None
+    if any(finding.check == "version" for finding in found):
+        return found, None
+    found.append(await writes(redis, settings.namespace))
+    try:
+        async with asyncio.timeout(ANSWER_SECONDS):
+            finding, store = await _store(redis, settings.namespace)
+            found.append(finding)
+            # Processes report through Redis, so their silence says nothing while it is broken.
+            if store and sound(found):
+                found += _processes(await store.roster.peek())
+    except TimeoutError:
+        found.append(broken("store", "Redis stopped answering", "run `matinee doctor` again"))
+    except MatineeError as error:
+        if sound(found):
+            found.append(failure("store", redis, error))
+    return found, store
+
+
+async def _store(redis: Connection, namespace: str) -> tuple[Finding, Store | None]:
+    stamp, name = await stamp_of(redis, namespace), f"the namespace `{namespace}`"
+    if stamp is None:
+        mend = "`matinee serve` makes one; if there should be one, check --redis and --namespace"
+        return warning("store", f"{name} holds no store yet", mend), None
+    if stamp.format != str(FORMAT):
+        fault = f"{name} has format {stamp.format}, and this release reads format {FORMAT}"
+        return broken("store", fault, "upgrade matinee, or use another namespace"), None
+    detail = f"{name} has format {FORMAT}, in {stamp.shards} shards"
+    return fine("store", detail), Store(redis, Keys(namespace, stamp.shards))
+
+
+def _processes(members: list[Member]) -> list[Finding]:
+    found = []
+    for role, report, effect in (
+        ("agents", broken, "no rating is applied and no list is written"),
+        ("trainer", warning, "no model is trained"),
+    ):
+        if names := sorted(member.name for member in members if role in member.roles):
+            found.append(fine(role, f"running in {', '.join(names)}"))
+        else:
+            detail = f"no process with this role has reported in {SILENCE_SECONDS} s, so {effect}"
+            mend = f"start `matinee serve --roles {role}`; if one ended, its last line says why"
+            found.append(report(role, detail, mend))
+    return found

@@ -1,0 +1,51 @@
+"""What the --data folder tells of a private Redis."""
+
+import shutil
+from pathlib import Path
+from urllib.parse import quote
+
+from matinee import private_redis
+from matinee.service.doctor.findings import Finding, broken, fine, warning
+
+_LITTLE_ROOM = 200 * 2**20
+_START = "start `matinee serve` again with this --data folder"
+
+
+def running_redis(data: Path) -> str | None:
+    """The address of the folder's Redis, if it runs."""
+    url = "unix://" + quote(str(data.absolute() / "redis" / "redis.sock"))
+    return url if private_redis.is_alive(url) else None
+
+
+def room(data: Path) -> Finding:
+    free = shutil.disk_usage(data).free
+    detail = f"{free / 2**20:,.0f} MB are free for {data}"
+    if free < _LITTLE_ROOM:
+        return warning("disk", detail, "free some space: on a full disk, Redis stops")
+    return fine("disk", detail)
+
+
+def why_stopped(data: Path) -> Finding:
+    """Read from the end of the log of the Redis that last ran there."""
+    log = data / "redis" / "redis.log"
+    try:
+        lines = log.read_text(errors="replace").strip().splitlines()
+    except OSError as error:
+        mend = "run this as the service's user, with the service's --data folder"
+        return broken("redis", f"cannot read {log}: {error.strerror}", mend)
+    if lines and "bye bye" in lines[-1]:
+        return broken("redis", f"the private Redis under {data} was shut down", _START)
+    if lines and " # " in lines[-1]:  # Redis marks its errors so.
+        cause = lines[-1].partition(" # ")[2]
+        mend = f"mend what it names (the whole log is {log}), then {_START}"
+        if "append only file" in cause or "AOF" in cause:
+            mend = (
+                f"copy {data} somewhere safe, run redis-check-aof --fix on the .manifest file in"
+                f" {log.parent / 'appendonlydir'} (or restore a backup), then {_START}"
+            )
+        return broken("redis", f"the private Redis stopped on an error: {cause}", mend)
+    return broken(
+        "redis",
+        f"the private Redis under {data} was killed or crashed: its log ends with no shutdown",
+        f"{_START}, which keeps every acknowledged write; if it recurs, check free memory",
+    )

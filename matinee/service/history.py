@@ -1,0 +1,68 @@
+"""The last hour of throughput, lag and freshness, kept in memory for the dashboard."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable
+from typing import TypeVar
+
+import msgspec
+
+from matinee.service.parts import Parts
+from recommender.errors import MatineeError
+
+T = TypeVar("T")
+
+SAMPLE_SECONDS = 3
+_KEPT_SECONDS = 3600
+_ANSWER_SECONDS = 2
+
+
+class Sample(msgspec.Struct, gc=False):
+    """A figure is null when its server did not answer; freshness also when no event came."""
+
+    time: float
+    records_per_second: float | None = None
+    lag: int | None = None
+    freshness: float | None = None
+
+
+async def if_answered(question: Awaitable[T]) -> T | None:
+    """None from a server that is down or frozen, which is when monitoring matters most."""
+    try:
+        return await asyncio.wait_for(question, _ANSWER_SECONDS)
+    except (MatineeError, TimeoutError):
+        return None
+
+
+class History:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._samples: deque[Sample] = deque(maxlen=_KEPT_SECONDS // SAMPLE_SECONDS)
+        # When the store's records were last counted, and their number.
+        self._counted: tuple[float, int] | None = None
+
+    def since(self, start: float) -> list[Sample]:
+        return [sample for sample in self._samples if sample.time > start]
+
+    async def run(self) -> None:
+        while True:
+            self._samples.append(await self._sample())
+            await asyncio.sleep(SAMPLE_SECONDS)
+
+    async def _sample(self) -> Sample:
+        parts, sample = self._parts, Sample(round(time.time(), 3))
+        sent = await if_answered(parts.inlet.everything())
+        progress = await if_answered(parts.store.journal.progress())
+        if progress is None:
+            return sample
+        if sent is not None:
+            sample.lag = parts.inlet.lag(sent, progress)
+        now, records = time.monotonic(), sum(stream.records for stream in progress)
+        then, before = self._counted or (now - SAMPLE_SECONDS, records)
+        self._counted = now, records
+        sample.records_per_second = round(max(0, records - before) / (now - then), 2)
+        if records > before and (members := await if_answered(parts.store.roster.peek())):
+            measured = [member.freshness for member in members if member.freshness is not None]
+            sample.freshness = max(measured, default=None)
+        return sample

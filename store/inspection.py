@@ -1,0 +1,43 @@
+"""Looking at a Redis, and at the store in it, without changing either."""
+
+import contextlib
+from dataclasses import dataclass
+
+from recommender.errors import MatineeError
+from store.connection import Connection, script
+from store.keys import Keys
+
+# Redis takes a script without the no-writes flag for a write, and so refuses it when it is full,
+# a replica, or unable to save.
+_MAY_WRITE = """#!lua
+if not redis.acl_check_cmd('HSET', KEYS[1], 'field', 'value') then
+  return redis.error_reply('NOPERM this user may not write')
+end
+"""
+
+
+@dataclass(frozen=True)
+class Stamp:
+    format: str
+    shards: int
+
+
+async def stamp_of(redis: Connection, namespace: str) -> Stamp | None:
+    """None if no store has been made in this namespace."""
+    found, shards = await redis.call(
+        "HMGET", Keys(namespace, 1).shared("facts"), "format", "shards"
+    )
+    return None if found is None else Stamp(found.decode(), int(shards or 1))
+
+
+async def try_writing(redis: Connection, namespace: str) -> None:
+    """Raise what a write would raise, and write nothing."""
+    await redis.call(*script(_MAY_WRITE, [Keys(namespace, 1).shared("facts")]))
+
+
+async def sync_policy(redis: Connection) -> str | None:
+    """`appendfsync`, where the server will tell: hosted ones often turn CONFIG off."""
+    with contextlib.suppress(MatineeError):
+        if not redis.cluster:
+            return (await redis.call("CONFIG GET", "appendfsync")).get("appendfsync")
+    return None
