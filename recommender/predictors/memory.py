@@ -4,7 +4,7 @@ import numpy as np
 
 from recommender.errors import BadInput
 from recommender.predictors.base import Ratings
-from recommender.predictors.settings import Settings, SurpriseKnn
+from recommender.predictors.settings import Ensemble, Settings, SurpriseKnn
 
 # How many square matrices of 8-byte numbers Surprise fills for each similarity.
 _MATRICES = {"msd": 3, "cosine": 5, "pearson": 7, "pearson-baseline": 5}
@@ -15,7 +15,11 @@ _BYTES_A_LISTED_RATING = 330
 def for_training(ratings: Ratings, settings: Settings) -> int:
     """Surprise sees a sample of very many users, so the users' factors count at 4 bytes."""
     width = getattr(settings, "factors", 0) + 2
-    return _BYTES_A_RATING * len(ratings) + width * (16 * ratings.n_items + 4 * ratings.n_users)
+    size = _BYTES_A_RATING * len(ratings) + width * (16 * ratings.n_items + 4 * ratings.n_users)
+    if isinstance(settings, Ensemble):
+        # The network's examples, and a description of every user and item.
+        size += 1000 * min(len(ratings), 300_000) + 1500 * (ratings.n_users + ratings.n_items)
+    return size
 
 
 def for_dense(ratings: Ratings, settings: Settings) -> int:
