@@ -59,7 +59,7 @@ class Model:
         """Kernels do not check bounds, so the shapes must be right."""
         units = len(self.blend.bias)
         shapes = [(len(features.NAMES),), (units, features.LEARNED), (units,), (units,)]
-        if [array.shape for array in self.blend] != shapes:
+        if [array.shape for array in self.blend] != shapes or units % 2:
             raise ValueError("the blend has the wrong shape")
         if not self.predictors.keys() >= set(features.PREDICTORS):
             raise ValueError("a predictor is missing")

@@ -44,7 +44,7 @@ def collect(rerun: Rerun, ranker: Ranker, positions: np.ndarray) -> Samples:
         if not len(picked) or len(items) < 2:
             continue
         features = ranker.describe(reading, items)
-        chances = np.exp(logits(DEFAULT, features)[: len(items)] / 2, dtype=np.float64)
+        chances = np.exp(logits(DEFAULT, features, len(items)) / 2)
         chances[picked] = 0
         bounds = chances.cumsum()
         rivals = bounds.searchsorted(draws[size] * bounds[-1], "right")

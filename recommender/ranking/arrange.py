@@ -68,7 +68,7 @@ def little_known(ranker: Ranker, audience: Audience, seeds: Seeds | None, name: 
     drawn = top(keys, _DRAWN)
     keys = keys[drawn]
     if seeds is not None:
-        keys *= 0.05 + ranker.fits(ranker.content.values, seeds, drawn)[2] ** 2
+        keys *= 0.05 + ranker.fits(seeds, drawn)[2] ** 2
     drawn = drawn[top(keys, len(drawn))]
     return drawn[~np.isin(drawn, audience.excluded)] if len(audience.excluded) else drawn
 

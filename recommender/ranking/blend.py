@@ -12,9 +12,12 @@ import numpy as np
 from recommender.compiled import kernel
 from recommender.ranking import features as f
 
+# Matrices are a multiple of this wide, so that vector loops have no remainder.
+PADDING = 32
+
 
 class Blend(NamedTuple):
-    """All float32."""
+    """All float32. The number of units is even."""
 
     linear: np.ndarray  # [feature]
     hidden: np.ndarray  # [unit, learned feature]
@@ -50,30 +53,35 @@ BY_CONTENT = linear_blend(
 
 
 @kernel(fastmath={"contract"})
-def logits(blend: Blend, x: np.ndarray) -> np.ndarray:
-    """One for each column of x, by the same arithmetic wherever the column stands."""
+def logits(blend: Blend, x: np.ndarray, count: int) -> np.ndarray:
+    """For the first `count` columns of x, by the same arithmetic wherever a column stands."""
     linear, hidden, bias, output = blend
-    width, inputs = x.shape[1], hidden.shape[1]
-    total, z = np.zeros(width, np.float32), np.empty(width, np.float32)
+    width = min((count + PADDING - 1) // PADDING * PADDING, x.shape[1])
+    total, y, z = np.zeros(width), np.empty(width, np.float32), np.empty(width, np.float32)
     for row in range(len(x)):
         weight = linear[row]
         for n in range(width):
             total[n] += weight * x[row, n]
-    for unit in range(len(hidden)):
-        w, offset, gain = hidden[unit], bias[unit], output[unit]
+    # Two units and four rows a pass keep the loop busy with arithmetic rather than with memory.
+    for unit in range(0, len(hidden) if count else 0, 2):
+        v, w = hidden[unit], hidden[unit + 1]
+        v_start, w_start = bias[unit], bias[unit + 1]
+        for row in range(f.HISTORY, f.LEARNED):
+            v_start, w_start = v_start + v[row] * x[row, 0], w_start + w[row] * x[row, 0]
         for n in range(width):
-            z[n] = offset
-        # Four rows a pass keep the loop busy with arithmetic rather than with memory.
-        for row in range(0, inputs - 3, 4):
-            a, b, c, d = w[row], w[row + 1], w[row + 2], w[row + 3]
+            y[n], z[n] = v_start, w_start
+        for row in range(0, f.HISTORY - 3, 4):
+            v0, v1, v2, v3 = v[row], v[row + 1], v[row + 2], v[row + 3]
+            w0, w1, w2, w3 = w[row], w[row + 1], w[row + 2], w[row + 3]
             for n in range(width):
-                z[n] = (
-                    z[n] + a * x[row, n] + b * x[row + 1, n] + c * x[row + 2, n] + d * x[row + 3, n]
-                )
-        for row in range(inputs // 4 * 4, inputs):
-            a = w[row]
+                a, b, c, d = x[row, n], x[row + 1, n], x[row + 2, n], x[row + 3, n]
+                y[n] = y[n] + v0 * a + v1 * b + v2 * c + v3 * d
+                z[n] = z[n] + w0 * a + w1 * b + w2 * c + w3 * d
+        for row in range(f.HISTORY // 4 * 4, f.HISTORY):
+            v0, w0 = v[row], w[row]
             for n in range(width):
-                z[n] += a * x[row, n]
+                y[n], z[n] = y[n] + v0 * x[row, n], z[n] + w0 * x[row, n]
+        v0, w0, zero = output[unit], output[unit + 1], np.float32(0)
         for n in range(width):
-            total[n] += gain * max(z[n], np.float32(0))
-    return total
+            total[n] += v0 * max(y[n], zero) + w0 * max(z[n], zero)
+    return total[:count]

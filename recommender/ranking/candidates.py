@@ -44,7 +44,10 @@ def strongest(tally: Tally, count: int, marks: np.ndarray, stamp: int) -> np.nda
             + sums[slot, f.SHORT] / 2
             + (sums[slot, f.LONG] + sums[slot, f.SHARED]) / 4
         )
-        value += 3 * (sums[slot, f.PEERS] + sums[slot, f.RARE]) + 20 * sums[slot, f.SEEN]
+        value += (
+            3 * (sums[slot, f.PEERS] + sums[slot, f.RARE] + sums[slot, f.TITLE])
+            + 20 * sums[slot, f.SEEN]
+        )
         values[slot] = value * (marks[np.uint32(met[slot])] != stamp)
     buckets = values.view(np.uint32)
     for slot in range(size):

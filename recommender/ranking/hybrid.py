@@ -89,9 +89,8 @@ def score(ranker: Ranker, blend: Blend, audience: Audience, boosts: Boosts) -> S
         views = [_view(ranker, blend, ranker.read(*member), items) for member in members]
 
     # The mean of logits is the geometric mean of chances: one member's distaste weighs heavily.
-    total = np.zeros(len(items))
-    for view in views:
-        total += logits(view.blend, view.x)[: len(items)] / len(views)
+    each = [logits(view.blend, view.x, len(items)) for view in views]
+    total = each[0] if len(each) == 1 else np.mean(each, axis=0)
     added = {name: boost[items] for name, boost in boosts.items()}
     for values in added.values():
         total += values
@@ -108,7 +107,7 @@ def rest(ranker: Ranker, scored: Scored, boosts: Boosts, ceiling: float) -> np.n
     everything = np.arange(len(state.items), dtype=np.int32)
     keys = sum(boosts.values(), _popularity(ranker))
     for view in scored.views[:8]:
-        _, _, liked, disliked = ranker.fits(ranker.content.values, view.seeds, everything)
+        _, _, liked, disliked = ranker.fits(view.seeds, everything)
         keys += (2 * liked - disliked) / len(scored.views[:8])
     return ceiling * (0.5 + np.arctan(keys / 4) / np.pi)
 
@@ -142,7 +141,7 @@ def _nominated(ranker: Ranker, blend: Blend, audience: Audience, wanted: np.ndar
         reading = ranker.read(*member)
         items = ranker.choose(reading, allowed)
         view = _view(ranker, blend, reading, items)
-        own = logits(view.blend, view.x)[: len(items)].astype(np.float64)
+        own = logits(view.blend, view.x, len(items))
         found.append(items[top(own, MOST_CANDIDATES // len(audience.members))])
     return np.unique(np.concatenate(found))
 
@@ -161,7 +160,7 @@ def _newcomers(
     )
     if not len(pool):
         return NO_ITEMS, ()
-    fit = ranker.fits(ranker.content.values, reading.seeds, pool)[2].astype(np.float64)
+    fit = ranker.fits(reading.seeds, pool)[2].astype(np.float64)
     best = top(fit, len(_NEW_PLACES) - 1)
     return pool[best[fit[best] >= _FAIR_FIT]], _NEW_PLACES[bool(fit[best[0]] < _GOOD_FIT) :]
 

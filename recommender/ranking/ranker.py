@@ -7,10 +7,10 @@ import numpy as np
 from recommender.content.index import ContentIndex
 from recommender.content.nearest import candidates
 from recommender.content.scores import bag_of_items
-from recommender.content.space import Space
 from recommender.ranking import features as f
 from recommender.ranking import tally
 from recommender.ranking.audience import NO_ITEMS
+from recommender.ranking.blend import PADDING
 from recommender.ranking.candidates import admit, close_taken, strongest
 from recommender.ranking.describe import describe_items, describe_user
 from recommender.ranking.leaders import SPANS, Leaders, trend_keys
@@ -76,8 +76,8 @@ class Ranker:
         self._reopen()
         neighbours = close_taken(sums, line, takes_off, self._marks, self._stamp)
         tally.add_peers(sums, tables, user, *seeds, self._kin)
-        tally.add_rare(sums, self.content.values.vectors, *seeds)
-        tally.add_rare(sums, self.content.titles.vectors, *seeds)
+        tally.add_rare(sums, self.content.values.vectors, *seeds, f.RARE)
+        tally.add_rare(sums, self.content.titles.vectors, *seeds, f.TITLE)
         return Reading(line, seeds, neighbours)
 
     def choose(
@@ -107,12 +107,11 @@ class Ranker:
         """float32 [feature, column]. The items come first; ignore the columns after them."""
         line, seeds, _ = reading
         count, columns = len(items), np.concatenate((items, seeds.events["item"]))
-        x = np.zeros((len(f.FEATURES), (len(columns) + 31) // 32 * 32), np.float32)
+        x = np.zeros((len(f.FEATURES), (len(columns) // PADDING + 1) * PADDING), np.float32)
         describe_items(x, self.state.tables, self.tally, columns, self.shelf.facts, self.star)
         describe_user(x, count, line, seeds.weights, self._newest_hour)
-        values = self.fits(self.content.values, seeds, items)
+        values = self.fits(seeds, items)
         x[f.CONTENT : f.CONTENT + 3, :count] = values[:3]
-        x[f.TITLE : f.TITLE + 3, :count] = self.fits(self.content.titles, seeds, items)[:3]
         if against := seeds.weights[:, AGAINST].sum():
             share = against / (against + seeds.weights[:, f.MEDIUM].sum())
             x[f.DISLIKED_CONTENT, :count] = share * values[3]
@@ -120,8 +119,8 @@ class Ranker:
             self.stars.describe(x, line, items)
         return x
 
-    def fits(self, space: Space, seeds: Seeds, items: np.ndarray) -> np.ndarray:
-        return fits(space.vectors, *seeds, items, len(self.state.items), self.scratch)
+    def fits(self, seeds: Seeds, items: np.ndarray) -> np.ndarray:
+        return fits(self.content.values.vectors, *seeds, items, len(self.state.items), self.scratch)
 
     def _alike(self, seeds: Seeds) -> np.ndarray:
         bag = bag_of_items(self.content, seeds.events["item"], seeds.weights[:, f.MEDIUM])

@@ -23,9 +23,9 @@ OPPOSED = f.CHANNELS
 _WIDTH = 16
 _FAINT = 0.01
 _SEEN_EVENTS = 50
-_PEER_SEEDS, _RATERS_READ, _PEERS, _PEER_REACH = 10, 2048, 16, 20
+_PEER_SEEDS, _RATERS_READ, _PEERS, _PEER_REACH = 10, 1024, 16, 16
 _SITTING_MS = 3_600_000
-_RARE_SEEDS, _RARE_ITEMS, _RARE_READ = 6, 60, 1000
+_RARE_SEEDS, _RARE_ITEMS, _RARE_READ = 8, 60, 600
 
 
 class Tally(NamedTuple):
@@ -189,7 +189,9 @@ def add_peers(
 
 
 @kernel(_nrt=False)
-def add_rare(tally: Tally, vectors: Vectors, seeds: np.ndarray, weights: np.ndarray) -> None:
+def add_rare(
+    tally: Tally, vectors: Vectors, seeds: np.ndarray, weights: np.ndarray, channel: int
+) -> None:
     """Add the items that share an uncommon value, such as a director, with the last few seeds."""
     slots, met, sums, size = tally.slots, tally.met, tally.sums, tally.size[0]
     budget = _RARE_READ
@@ -206,6 +208,6 @@ def add_rare(tally: Tally, vectors: Vectors, seeds: np.ndarray, weights: np.ndar
                 item = vectors.groups[posting.group].first
                 while item >= 0:
                     slot, size = _meet(slots, met, size, item)
-                    sums[slot, f.RARE] += weight * posting.weight
+                    sums[slot, channel] += weight * posting.weight
                     item = vectors.members[item].next
     tally.size[0] = size

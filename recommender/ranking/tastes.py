@@ -1,4 +1,4 @@
-"""How well items' attributes or titles fit a user's seeds.
+"""How well items' attributes fit a user's seeds.
 
 A taste is a weighted sum of the seeds' vectors, with each token times its rarity
 ln(2 + items / items that have it). A fit is the cosine of a taste and an item's vector.
