@@ -35,6 +35,9 @@ class NativeRedis(NativeServer):
     def url(self) -> str:
         return f"redis://{self.address}"
 
+    def ask(self, *command: str | int) -> Any:
+        return _ask(self.port, *command)
+
     def _prepare(self) -> list[str]:
         usual = {"bind": HOST, "port": self.port, "save": "", "appendonly": "yes"}
         command = [str(programs.find(programs.REDIS))]
@@ -58,7 +61,7 @@ class NativeRedisCluster:
 
     def is_whole(self) -> bool:
         """Whether every node knows who serves every slot."""
-        states = (_ask(node.port, "CLUSTER", "INFO") for node in self.nodes)
+        states = (node.ask("CLUSTER", "INFO") for node in self.nodes)
         return all(b"cluster_state:ok" in state for state in states)
 
     def __enter__(self) -> Self:
@@ -66,10 +69,10 @@ class NativeRedisCluster:
             for number, node in enumerate(self.nodes):
                 stack.enter_context(node)
                 first, end = (_SLOTS * n // len(self.nodes) for n in (number, number + 1))
-                _ask(node.port, "CLUSTER", "ADDSLOTSRANGE", first, end - 1)
+                node.ask("CLUSTER", "ADDSLOTSRANGE", first, end - 1)
                 for peer in self.nodes[:number]:
                     bus_port = peer.settings["cluster-port"]
-                    _ask(node.port, "CLUSTER", "MEET", HOST, peer.port, bus_port)
+                    node.ask("CLUSTER", "MEET", HOST, peer.port, bus_port)
             wait_until(self.is_whole, "the Redis Cluster to form")
             self._running = stack.pop_all()
         return self
@@ -79,7 +82,7 @@ class NativeRedisCluster:
 
 
 def _ask(port: int, *command: str | int) -> Any:
-    with redis.Redis(HOST, port, socket_timeout=5, retry=Retry(NoBackoff(), 0)) as client:
+    with redis.Redis(HOST, port, socket_timeout=30, retry=Retry(NoBackoff(), 0)) as client:
         return client.execute_command(*command)
 
 

@@ -1,0 +1,1 @@
+"""A seeded run of faults against real Kafka and Redis, under load."""

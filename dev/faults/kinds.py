@@ -1,0 +1,178 @@
+"""The faults. Each ends at its `yield`; what follows puts the fleet back as it was."""
+
+import contextlib
+import os
+import shutil
+import signal
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from random import Random
+
+import psutil
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewPartitions
+
+from dev.faults.fleet import Fleet
+from dev.faults.traffic import Traffic
+from dev.redis import NativeRedis
+from dev.server import wait_until
+from recommender.errors import MatineeError
+from store.keys import Keys
+from streams.consumer import SESSION_SECONDS
+
+_POISON = [
+    None,
+    b"\xff\xfe",
+    b"[]",
+    b'{"user": "u1", "rating": 3}',
+    b'{"user": "u1", "item": "m1", "rating": 99}',
+    b'{"user": "u1", "item": "m1", "type": "stare"}',
+    b'{"user": "u1", "item": "m1", "rating": 3, "timestamp": "soon"}',
+    b'{"user": "u1", "x": ' + b"[" * 50_000,
+]
+
+
+@dataclass(frozen=True)
+class Scene:
+    fleet: Fleet
+    traffic: Traffic
+    rng: Random
+
+    def redis(self) -> NativeRedis:
+        return self.rng.choice(self.fleet.redis_nodes)
+
+    def pause(self) -> None:
+        time.sleep(self.rng.uniform(0.5, 2))
+
+
+@contextlib.contextmanager
+def frozen(pid: int) -> Iterator[None]:
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def agent_killed(scene: Scene) -> Iterator[None]:
+    scene.rng.choice(scene.fleet.agents).process.kill()
+    yield
+
+
+def agent_frozen(scene: Scene) -> Iterator[None]:
+    with frozen(scene.rng.choice(scene.fleet.agents).process.pid):
+        time.sleep(SESSION_SECONDS + 2)
+    yield
+
+
+def agent_joins(scene: Scene) -> Iterator[None]:
+    with scene.fleet.service("agents"):
+        yield
+
+
+def agent_leaves(scene: Scene) -> Iterator[None]:
+    agent = scene.rng.choice(scene.fleet.agents).ready()
+    if status := agent.stop():
+        raise MatineeError(f"An agent that was asked to stop ended with status {status}.")
+    yield
+    agent.launch()
+
+
+def api_killed(scene: Scene) -> Iterator[None]:
+    scene.fleet.api.process.kill()
+    yield
+
+
+def trainer_killed(scene: Scene) -> Iterator[None]:
+    trainer = scene.fleet.trainer
+    with trainer.redis() as client:
+        client.hincrby(Keys(trainer.namespace, 1).shared("training"), "asked")
+    wait_until(lambda: psutil.Process(trainer.process.pid).children(), "a training")
+    scene.pause()
+    trainer.process.kill()
+    yield
+
+
+def redis_restarted(scene: Scene) -> Iterator[None]:
+    node = scene.redis()
+    node.kill()
+    scene.pause()
+    node.start()
+    yield
+
+
+def redis_gone_back_in_time(scene: Scene) -> Iterator[None]:
+    node = scene.redis()
+    files, earlier = node.folder / "appendonlydir", node.folder / "earlier"
+    with frozen(node.pid):
+        shutil.copytree(files, earlier)
+    scene.pause()
+    node.kill()
+    shutil.rmtree(files)
+    earlier.rename(files)
+    node.start()
+    yield
+
+
+def redis_emptied(scene: Scene) -> Iterator[None]:
+    scene.redis().ask("FLUSHALL", "ASYNC")
+    yield
+
+
+def redis_out_of_memory(scene: Scene) -> Iterator[None]:
+    node = scene.redis()
+    node.ask("CONFIG", "SET", "maxmemory", 1)
+    scene.pause()
+    node.ask("CONFIG", "SET", "maxmemory", 0)
+    yield
+
+
+def redis_unreachable(scene: Scene) -> Iterator[None]:
+    """It answers nothing, and then every connection is cut."""
+    node = scene.redis()
+    with frozen(node.pid):
+        scene.pause()
+    for kind in "normal", "pubsub":
+        node.ask("CLIENT", "KILL", "TYPE", kind)
+    yield
+
+
+def broker_restarted(scene: Scene) -> Iterator[None]:
+    scene.fleet.kafka.kill()
+    scene.fleet.kafka.start()
+    yield
+
+
+def partitions_added(scene: Scene) -> Iterator[None]:
+    admin = AdminClient({"bootstrap.servers": scene.fleet.kafka.address, "log_level": 0})
+    total = scene.traffic.partitions() + 1
+    (added,) = admin.create_partitions([NewPartitions(scene.fleet.topics.ratings, total)]).values()
+    added.result()
+    wait_until(lambda: scene.traffic.partitions() == total, "the new partition")
+    yield
+
+
+def poison_records(scene: Scene) -> Iterator[None]:
+    for value in scene.rng.choices(_POISON, k=50):
+        scene.traffic.poison(value)
+        time.sleep(0.01)
+    yield
+
+
+FAULTS: list[Callable[[Scene], Iterator[None]]] = [
+    agent_killed,
+    agent_frozen,
+    agent_joins,
+    agent_leaves,
+    api_killed,
+    trainer_killed,
+    redis_restarted,
+    redis_gone_back_in_time,
+    redis_emptied,
+    redis_out_of_memory,
+    redis_unreachable,
+    broker_restarted,
+    partitions_added,
+    poison_records,
+]
