@@ -55,6 +55,9 @@ class Connection:
             "max_connections": 10_000,
         }
         try:
+            parts = urlsplit(url)
+            if parts.scheme != "unix" and url.count("@") > parts.netloc.count("@"):
+                raise ValueError("part of the password would be taken for the address, and shown")
             # One immediate retry replaces a connection that a restart has closed.
             self._seed = Redis.from_url(url, retry=Retry(NoBackoff(), 1), **self._options)
         except ValueError:
@@ -142,6 +145,11 @@ class Connection:
     def _explained(self, error: Exception) -> MatineeError:
         if isinstance(error, _REFUSED):
             return MatineeError(f"Redis at {self.address} refused access: {error}")
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return MatineeError(
+                f"Redis at {self.address} is not trusted ({error}): name its authority's"
+                " certificate in the address, as in rediss://HOST:PORT?ssl_ca_certs=FILE"
+            )
         if isinstance(error, _PASSING) or str(error).startswith(_PASSING_REPLIES):
             full = isinstance(error, exceptions.OutOfMemoryError)
             state = "is out of memory" if full else "is unavailable"

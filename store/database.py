@@ -73,6 +73,10 @@ class Store:
         if await _check(self.redis, self.keys) != self.keys.shards:
             raise MatineeError("the store was made anew with another number of shards: restart")
 
+    async def servers(self) -> set[str]:
+        """Changes when a Redis restarts or fails over, which may have lost recent writes."""
+        return {str(info["run_id"]) for info in await self.redis.info("server")}
+
     async def facts(self) -> Facts:
         fields = await self.redis.call("HGETALL", self._facts)
         types = {
@@ -107,6 +111,13 @@ class Store:
     async def set_first_record(self, topic: str, partition: int, mark: tuple[int, int]) -> None:
         key = self.keys.shared(f"first-records:{topic}")
         await self.redis.call("HSET", key, partition, msgspec.json.encode(mark))
+
+    async def note_lost_records(self) -> None:
+        await self.redis.call("HSET", self._facts, "lost-records", 1)
+
+    async def has_lost_records(self) -> bool:
+        """Whether the store may hold records that Kafka does not, whatever its offsets say."""
+        return bool(await self.redis.call("HEXISTS", self._facts, "lost-records"))
 
     async def rewrite_files(self) -> bool:
         """Have Redis replace its append-only file. False if it is busy with an earlier rewrite."""

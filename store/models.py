@@ -14,7 +14,7 @@ KEPT_MODELS = 5
 KEPT_REPORTS = 100
 
 _LEASE = f"""#!lua flags=allow-oom
-if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
+if (redis.call('GET', KEYS[1]) or ARGV[2]) ~= ARGV[1] then return 0 end
 redis.call('SET', KEYS[1], ARGV[1], 'EX', {LEASE_SECONDS})
 return 1
 """
@@ -86,8 +86,12 @@ class Models:
         self._lease, self._training, self._reports, self._models = self._keys
 
     async def lease(self, token: str) -> bool:
-        """Take or renew the right to train, for LEASE_SECONDS."""
-        return bool(await self._redis.call(*script(_LEASE, [self._lease], token)))
+        """Take the right to train, for LEASE_SECONDS."""
+        return bool(await self._redis.call(*script(_LEASE, [self._lease], token, token)))
+
+    async def renew(self, token: str) -> bool:
+        """False once it has lapsed: another may have trained since, or Redis have been emptied."""
+        return bool(await self._redis.call(*script(_LEASE, [self._lease], token, "")))
 
     async def release(self, token: str) -> None:
         await self._redis.call(*script(_RELEASE, [self._lease], token))

@@ -10,11 +10,9 @@ from faust.app.base import BootStrategy
 
 from store.connection import patiently
 from store.journal import Behind
-from streams.batch import Batch
+from streams.batch import Batch, Work
 from streams.broker import Address
 from streams.consumer import SESSION_SECONDS, BatchConsumer, Resume
-
-Work = Callable[[Batch], Awaitable[None]]
 
 
 class _Boot(BootStrategy):

@@ -1,6 +1,6 @@
 """What an agent is handed: many records of one topic, as a single Faust event."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -28,3 +28,6 @@ class Batch:
     spans: Sequence[Span] = ()
     # How many records wait behind this batch.
     waiting: int = 0
+
+
+Work = Callable[[Batch], Awaitable[None]]

@@ -11,11 +11,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
+from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.protocol.metadata import MetadataRequest
 
 from recommender import limits
 from recommender.errors import MatineeError, Unavailable
 
 TIMEOUT_SECONDS = 15
+
+_SASL_REFUSALS = (
+    errors.SaslAuthenticationFailed,
+    errors.UnsupportedSaslMechanismError,
+    errors.IllegalSaslStateError,
+)
 
 Offsets = dict[int, int]
 
@@ -69,6 +77,41 @@ class Address:
         with self.explained():
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 yield
+
+    async def greet(self) -> None:
+        """Raise with the cause if no broker lets us in. The client's own start hides it."""
+        options = self.client_options()
+        hosts = collect_hosts(options.pop("bootstrap_servers"))
+        greetings = [self._greet(host, port, options) for host, port, _ in hosts]
+        problems = []
+        for greeting in asyncio.as_completed(greetings):
+            if not (problem := await greeting):
+                return
+            problems.append(problem)
+        raise min(problems, key=lambda problem: isinstance(problem, Unavailable))
+
+    async def _greet(self, host: str, port: int, options: dict[str, Any]) -> MatineeError | None:
+        where = f"Kafka at {host}:{port}"
+        try:
+            connection = await create_conn(host, port, **options)
+            try:
+                await connection.send(MetadataRequest([]))
+            finally:
+                connection.close()
+        except ssl.SSLCertVerificationError as error:
+            return MatineeError(
+                f"{where} is not trusted: {error.verify_message}; see `kafka_ca_file`"
+            )
+        except _SASL_REFUSALS as error:
+            return MatineeError(
+                f"{where} refused access ({type(error).__name__}): check `kafka_username`,"
+                " `kafka_password` and `kafka_sasl_mechanism`"
+            )
+        except (errors.KafkaError, ssl.SSLError, ConnectionResetError):
+            return Unavailable(f"{where} hung up: check whether it wants TLS or a user name")
+        except OSError as error:
+            return Unavailable(f"{where} is unavailable: {str(error) or 'no answer in time'}")
+        return None
 
     def consumer(self, **options: Any) -> AIOKafkaConsumer:
         return AIOKafkaConsumer(

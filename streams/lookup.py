@@ -16,6 +16,7 @@ from recommender.events import Id, id_bytes
 from recommender.intake import Refusal
 from recommender.query import ItemList, Query
 from store.database import Store
+from streams.admin import ReplyTopics
 from streams.agents import reject
 from streams.batch import Batch
 from streams.broker import Broker
@@ -40,6 +41,7 @@ class Lookup:
     def __init__(self, store: Store, broker: Broker, answer: Callable[[Query], ItemList]) -> None:
         self._store, self._broker, self._answer = store, broker, answer
         self._topic_name = re.compile(re.escape(broker.topics.replies) + r"[A-Za-z0-9._-]{0,140}")
+        self._reply_topics = ReplyTopics(broker.address, broker.topics)
         self._sending: set[asyncio.Task] = set()
         self.outcomes = {"answered": 0, "error": 0, "expired": 0}
 
@@ -89,10 +91,20 @@ class Lookup:
             log.exception("A lookup failed")
             problem = "the lookup failed: see the service's log"
         self.outcomes["error"] += 1
-        return topic, msgspec.json.encode({"id": envelope.id, "error": problem})
+        return topic, _refusal(envelope, problem)
 
     async def _send(self, topic: str, replies: list[tuple[bytes, bytes]]) -> None:
         try:
+            await self._reply_topics.ensure(topic)
+        except MatineeError as error:
+            topic = self._broker.topics.replies
+            replies = [(key, _refusal(_ENVELOPE.decode(raw), str(error))) for key, raw in replies]
+        try:
             await self._broker.publish(topic, replies)
         except MatineeError as error:
+            self._reply_topics.doubt(topic)
             log.warning("%d replies on %s were not sent: %s", len(replies), topic, error)
+
+
+def _refusal(envelope: _Envelope, problem: str) -> bytes:
+    return msgspec.json.encode({"id": envelope.id, "error": problem})

@@ -9,6 +9,7 @@ from aiokafka import TopicPartition
 from recommender.errors import MatineeError
 from store.database import Store
 from store.journal import Progress, applied_offsets
+from streams.batch import Batch, Work
 from streams.broker import Broker
 from streams.lookup import MAX_AGE_MS
 
@@ -49,13 +50,23 @@ class Bookmarks:
                 offsets[p] = min(max(first, answered.get(p, 0)), ends[p])
         return offsets
 
+    def auditing(self, work: Work) -> Work:
+        """Audits before a partition's first record is stored, so as to know that record again."""
+
+        async def audited(batch: Batch) -> None:
+            if any(span.start == 0 < span.end for span in batch.spans):
+                await self.audit()
+            await work(batch)
+
+        return audited
+
     async def audit(self) -> None:
         """Raise if records were lost before they were read, or a topic was made anew."""
         broker, store = self._broker, self._store
-        partitions = await broker.partitions(*self._streams)
-        # In this order, an agent that works meanwhile cannot make either check fail.
-        beginnings = await broker.beginnings(partitions)
+        # In this order, an agent that works meanwhile, even on a new partition, fails no check.
+        beginnings = await broker.beginnings(await broker.partitions(*self._streams))
         applied = self.applied(await store.journal.progress())
+        partitions = await broker.partitions(*self._streams)
         ends, firsts = await broker.ends(partitions), await broker.first_since(partitions, 0)
         known = {topic: await store.first_records(topic) for topic in self._streams}
         for place in sorted({*partitions, *applied}):
@@ -73,6 +84,7 @@ class Bookmarks:
                 raise MatineeError(f"{problem}. {_WAY_OUT}")
             if problem:
                 log.warning("Going on although %s", problem)
+                await store.note_lost_records()
                 await store.journal.set_offset(self._streams[topic], partition, beginning)
             if first != mark and (first or problem):
                 await store.set_first_record(topic, partition, first or (-1, 0))

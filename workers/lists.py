@@ -210,7 +210,8 @@ class _Shift:
             and time.time() >= self._sweep_started + self._settings.list_age / 2
         ):
             owned = self._users.all()
-            active = owned[self.view.state.standing[owned] > 0]
+            # The first pass also removes lists that an older copy of Redis has brought back.
+            active = owned[self.view.state.standing[owned] > 0] if self._swept[0] else owned
             self._sweep = _Work(set(active.tolist()), set(self._items.all().tolist()), present[0])
             self._swept, self._sweep_started = present, time.time()
         if self._sweep.positions is None:
@@ -219,6 +220,7 @@ class _Shift:
         if now >= self._sweep_at:
             users, items = self._sweep.take(_SLICE // 2)
             await self._write(users, items, trending=not self._sweep)
+            await self._writer.tidier.tidy(self.view, users)
             self._sweep_at = now + min(1.0, (time.monotonic() - now) / _SWEEPING)
             if not self._sweep:
                 self._sweep.positions = None

@@ -51,6 +51,7 @@ class Replica:
         self._wake = Signal()
         self._reload_wanted = False
         self._reloads_seen = 0
+        self._servers: set[str] = set()
         self._unusable: set[int] = set()
         self._changing_models = asyncio.Lock()
 
@@ -63,12 +64,13 @@ class Replica:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._listen())
             tasks.create_task(self._tick())
+            tasks.create_task(self._watch_servers())
             while True:
                 await self._wake.wait()
                 streams, self._woken = self._woken, set()
                 try:
                     if self._reload_wanted:
-                        raise Gap("asked to")
+                        raise Gap("Redis has restarted, or has changed beside its streams")
                     async with self.steady:
                         more = await patiently(partial(self._follow, self.view, streams))
                     self.wake(more)
@@ -95,6 +97,15 @@ class Replica:
             self.wake(self._store.keys.streams)
             await asyncio.sleep(_CHECK_SECONDS)
 
+    async def _watch_servers(self) -> None:
+        """The streams show neither lists lost in a restart, nor facts fixed just before a crash."""
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            view = self.view
+            found = await patiently(self._store.servers), await patiently(self._store.facts)
+            if view is self.view and not self.loading and found != (self._servers, view.facts):
+                self.reload_soon()
+
     async def load(self) -> None:
         """Build a new view. The old one goes on answering until then."""
         self.loading = True
@@ -108,7 +119,7 @@ class Replica:
         self._note_full(np.arange(len(self.view.state.users)))
 
     async def _load(self) -> View:
-        journal = self._store.journal
+        journal, self._servers = self._store.journal, await self._store.servers()
         heads, roll = await journal.heads(), await self._store.roster.call()
         positions = await journal.readable_from(roll.all_listed if self.writes_lists else heads)
         self._reloads_seen = heads[-1]

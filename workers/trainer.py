@@ -122,8 +122,8 @@ class Trainer:
         try:
             process.stdin.write(msgspec.json.encode(job) + b"\n")
             while process.returncode is None:
-                if not await patiently(lambda: self._store.models.lease(job.token)):
-                    log.warning("Another trainer took over, so this training is dropped")
+                if not await patiently(lambda: self._store.models.renew(job.token)):
+                    log.warning("The lease to train was lost, so this training is dropped")
                     return
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(process.wait(), LEASE_SECONDS / 5)

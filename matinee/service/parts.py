@@ -13,7 +13,8 @@ from recommender.events import Event
 from store.connection import patiently
 from store.database import Store
 from streams.agents import Hooks, Ingest
-from streams.app import AgentApp, Work
+from streams.app import AgentApp
+from streams.batch import Work
 from streams.broker import Address, Broker, Topics
 from streams.gate import Gate
 from streams.inlets import ChannelInlet, Inlet, KafkaInlet
@@ -92,6 +93,7 @@ class Parts:
             await patiently(self.gate.declare)
             return await patiently(lambda: bookmarks.resume(partitions))
 
+        work = {topic: bookmarks.auditing(own) for topic, own in work.items()}
         self.lookup = Lookup(store, broker, lambda query: replica.view.recommend(query))
         work[self.topics.requests] = self.lookup.requests
         return AgentApp(self.settings.namespace, work, (broker.address, resume))

@@ -156,6 +156,7 @@ async def _connect(settings: Settings, redis_url: str, name: str) -> Parts:
     broker = None
     if settings.kafka and set(settings.roles) != {"trainer"}:
         address, topics = kafka_address(settings), Topics(settings.namespace)
+        await _at_start(address.greet)
         await _at_start(lambda: prepare_topics(address, topics, settings.partitions))
         broker = Broker(address, topics)
         await broker.start()

@@ -53,6 +53,7 @@ class _LogCheck:
     async def run(self, repair: bool) -> list[str]:
         await self._operations.settle()
         await self._replay.read()
+        self._replay.complete &= not await self._store.has_lost_records()
         await self._operations.settle()
         users, items = await self._profiles(), await self._items()
         differences = [

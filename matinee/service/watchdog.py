@@ -2,17 +2,21 @@
 
 import asyncio
 import logging
+import os
+import threading
 import time
 from collections.abc import Callable
 
 from matinee.service.parts import Parts
 from recommender.errors import MatineeError, Unavailable
+from store.roster import reached
 
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 3
 # Several times the longest rebalance.
 _SLOW_SECONDS, _STUCK_SECONDS = 40, 90
+_BLOCKED_SECONDS = 300
 _REWRITE_SECONDS = 30
 
 
@@ -22,11 +26,14 @@ class Watchdog:
     def __init__(self, parts: Parts, private_redis_alive: Callable[[], bool] | None) -> None:
         self._parts, self._private_redis_alive = parts, private_redis_alive
         self.problem: str | None = None
-        # For each thing that has work waiting: where it stood, and since when.
+        # For each thing that has work waiting: where it stood, and for how long. That is counted in
+        # checks, so that time which the process spent suspended is not held against it.
         self._waiting: dict[str, tuple[object, float]] = {}
         self._rewritten = -float("inf")
 
     async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        threading.Thread(target=_exit_if_blocked, args=[loop], daemon=True).start()
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             if self._private_redis_alive and not self._private_redis_alive():
@@ -54,18 +61,16 @@ class Watchdog:
         if parts.bookmarks and parts.runs_agents:
             await parts.bookmarks.audit()
 
-        now, before = time.monotonic(), self._waiting
+        before = self._waiting
         self._waiting = {
-            what: before[what] if what in before and before[what][0] == at else (at, now)
+            what: (at, before[what][1] + _CHECK_SECONDS if before.get(what, ())[:1] == (at,) else 0)
             for what, at in (await self._behind()).items()
         }
-        for what, (_, since) in self._waiting.items():
-            problem = f"{what} has made no progress for {now - since:.0f} s, with work waiting"
-            if now - since > _STUCK_SECONDS:
-                raise MatineeError(problem)
-            if now - since > _SLOW_SECONDS:
-                return problem
-        return None
+        seconds, what = max(((s, what) for what, (_, s) in self._waiting.items()), default=(0, ""))
+        problem = f"{what} has made no progress for {seconds:.0f} s, with work waiting"
+        if seconds > _STUCK_SECONDS:
+            raise MatineeError(problem)
+        return problem if seconds > _SLOW_SECONDS else None
 
     async def _behind(self) -> dict[str, object]:
         parts, behind = self._parts, dict[str, object]()
@@ -76,9 +81,18 @@ class Watchdog:
             for place, end in ends.items():
                 if applied.get(place, 0) < end:
                     behind[f"partition {place.partition} of {place.topic}"] = applied.get(place)
-        following = parts.has_view and not parts.replica.loading
-        if following and not parts.replica.has_reached([stream.head for stream in progress]):
-            behind["following the store"] = parts.replica.view.positions
+        elif parts.runs_agents and parts.inlet.lag(await parts.inlet.everything(), progress):
+            behind["taking in records"] = progress
+        if not parts.has_view or parts.replica.loading:
+            return behind
+        positions = parts.replica.view.positions
+        if not parts.replica.has_reached([stream.head for stream in progress]):
+            behind["following the store"] = positions
+        if writer := parts.writer:
+            listed = (await parts.store.roster.call()).listed
+            own = [listed[shard] for shard in sorted(writer.shards)]
+            if not all(reached(marks, positions) for marks in own):
+                behind["writing the lists"] = own, writer.written
         return behind
 
     async def _erase_from_disk(self) -> None:
@@ -91,3 +105,14 @@ class Watchdog:
             self._rewritten = time.monotonic()
             if writer.tidier.erased is erased:
                 writer.tidier.erased = None
+
+
+def _exit_if_blocked(loop: asyncio.AbstractEventLoop) -> None:
+    """A blocked event loop runs no checks, so a thread watches it."""
+    while True:
+        answered = threading.Event()
+        loop.call_soon_threadsafe(answered.set)
+        if not any(answered.wait(1) for _ in range(_BLOCKED_SECONDS)):
+            log.error("The event loop has been blocked for %d s", _BLOCKED_SECONDS)
+            os._exit(1)
+        time.sleep(_CHECK_SECONDS)
