@@ -96,7 +96,7 @@ def running(
 
 def _major_version(path: str) -> int:
     answer = subprocess.run([path, "--version"], capture_output=True, text=True, errors="replace")
-    version = re.search(r"[ =]v?(\d+)", answer.stdout)
+    version = re.search(r"(?:^|[ =])v?(\d+)", answer.stdout)
     return int(version[1]) if version and answer.returncode == 0 else 0
 
 
