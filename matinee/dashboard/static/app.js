@@ -29,7 +29,11 @@ function show() {
   const [name, query] = location.hash.slice(2).split("?");
   const page = PAGES.find((each) => each.name === name) ?? PAGES[0];
   const link = (each) =>
-    h("a", { href: `#/${each.name}`, ...(each === page && { "aria-current": "page" }) }, each.title);
+    h(
+      "a",
+      { href: `#/${each.name}`, ...(each === page && { "aria-current": "page" }) },
+      each.title,
+    );
   document.title = `${page.title} · matinee`;
   signOut.hidden = !session.key;
   fill(nav, PAGES.map(link));
@@ -39,7 +43,8 @@ function show() {
 
 async function takePulse() {
   const [tone, text] = await get("status").then(
-    ({ lag, ratings }) => (lag ? ["warn", `${count(lag, "record")} behind`] : ["good", count(ratings, "rating")]),
+    ({ lag, ratings }) =>
+      lag ? ["warn", `${count(lag, "record")} behind`] : ["good", count(ratings, "rating")],
     ({ status }) => (status === 401 ? ["quiet", ""] : ["bad", status ? "Unhealthy" : "No answer"]),
   );
   pulse.className = `pulse ${tone}`;
@@ -60,7 +65,8 @@ function askForKey() {
   // A header can carry only these characters, and so a key has no others.
   const field = { type: "password", "aria-label": "API key", pattern: " *[!-~]+ *" };
   const form = ask(field, "Sign in", (key) => useKey(key.trim()));
-  const where = "It is MATINEE_API_KEY, or the file api-key in the data folder. Only this tab keeps it.";
+  const where =
+    "It is MATINEE_API_KEY, or the file api-key in the data folder. Only this tab keeps it.";
   fill(main, h("div.narrow", card("This service needs its API key", [refused, form, note(where)])));
   form.querySelector("input").focus();
 }

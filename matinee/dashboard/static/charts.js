@@ -94,8 +94,14 @@ export function lineChart({ label, series, format, formatTime, gap, least, remar
     const top = ceiling(Math.max(least, ...series.flatMap(({ of }) => points.map(of))));
     const grid = svg("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" });
     fill(plot, grid, series.map((each) => paths(each, top)).reverse(), cursor);
-    fill(levels, [top, top / 2, 0].map((level) => h("span", format(level))));
-    fill(times, [start, end].map((time) => h("span", formatTime(time))));
+    fill(
+      levels,
+      [top, top / 2, 0].map((level) => h("span", format(level))),
+    );
+    fill(
+      times,
+      [start, end].map((time) => h("span", formatTime(time))),
+    );
     read(points.find((point) => point.time === picked?.time));
   };
 

@@ -68,12 +68,6 @@ export function pairs(kind, rows) {
   return h(`dl.${kind}`, kind === "tiles" ? terms.map((pair) => h("div", pair)) : terms);
 }
 
-export function table(label, columns, rows) {
-  const head = h("thead", h("tr", columns.map((name) => h("th", { scope: "col" }, name))));
-  const body = h("tbody", rows.map((row) => h("tr", row.map((cell) => h("td", cell)))));
-  return h("div.table", { tabindex: 0, role: "group", "aria-label": label }, h("table", head, body));
-}
-
 let toastTimer;
 export function toast(text) {
   const element = fill(document.getElementById("toast"), text);
@@ -95,7 +89,8 @@ export function action(selector, label, work) {
 }
 
 export function confirmed(question, detail, verb) {
-  const button = (style, value) => h(`button${style}`, { onclick: () => dialog.close(value) }, value);
+  const button = (style, value) =>
+    h(`button${style}`, { onclick: () => dialog.close(value) }, value);
   const buttons = h("div.row", button("", "Cancel"), button(".primary", verb));
   const dialog = h("dialog", { "aria-label": question }, card(question, [h("p", detail), buttons]));
   document.body.append(dialog);

@@ -8,7 +8,8 @@ import { nameOf, reasonsInWords, signalName } from "./words.js";
 const TYPING_MS = 120;
 
 export const address = (page, id) => `#/${page}?${new URLSearchParams({ id })}`;
-export const itemLink = (entry) => h("a.title", { href: address("items", entry.item) }, nameOf(entry));
+export const itemLink = (entry) =>
+  h("a.title", { href: address("items", entry.item) }, nameOf(entry));
 export const figure = (text) => h("span.figure", text);
 
 export function contributions(because) {
@@ -30,7 +31,11 @@ export function rankedList(entries, { who, end, mark = () => null }) {
         itemLink(entry),
         mark(entry, index),
         entry.because &&
-          h("details", h("summary", reasonsInWords(entry.because, who)), contributions(entry.because)),
+          h(
+            "details",
+            h("summary", reasonsInWords(entry.because, who)),
+            contributions(entry.because),
+          ),
       ),
       end(entry),
     ),
@@ -39,7 +44,10 @@ export function rankedList(entries, { who, end, mark = () => null }) {
 }
 
 export const plainList = (entries, end) =>
-  h("ul.entries", entries.map((entry) => h("li", h("div.what", itemLink(entry)), end(entry))));
+  h(
+    "ul.entries",
+    entries.map((entry) => h("li", h("div.what", itemLink(entry)), end(entry))),
+  );
 
 export async function popular(n, exclude = []) {
   return (await call("POST", "recommendations", {}, { method: "popular", n, exclude })).items;
@@ -61,7 +69,8 @@ export function finder({ n, draw, offer = async () => [], drawOffer = () => null
   element.refresh = () => {
     const text = input.value.trim();
     if (!text) return results.load(offer, drawOffer);
-    const drawMatches = (found) => (found.length ? draw(found) : empty(`Nothing matches “${text}”.`));
+    const drawMatches = (found) =>
+      found.length ? draw(found) : empty(`Nothing matches “${text}”.`);
     return results.load(() => matching(text, n), drawMatches);
   };
   let timer;

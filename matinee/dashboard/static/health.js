@@ -2,14 +2,26 @@
 
 import { every, get } from "./api.js";
 import { lineChart } from "./charts.js";
-import { badge, card, empty, h, heading, note, pairs, slot, table } from "./dom.js";
+import { badge, card, empty, h, heading, note, pairs, slot } from "./dom.js";
 import { clock, compact, duration, moment, sentence, whole } from "./words.js";
 
 const HOUR = 3600;
 const CHARTS = [
-  { label: "Throughput", field: "records_per_second", name: "records a second", format: compact, least: 2 },
+  {
+    label: "Throughput",
+    field: "records_per_second",
+    name: "records a second",
+    format: compact,
+    least: 2,
+  },
   { label: "Lag", field: "lag", name: "records waiting", format: compact, least: 2 },
-  { label: "Freshness", field: "freshness", name: "from event to list", format: duration, least: 0.01 },
+  {
+    label: "Freshness",
+    field: "freshness",
+    name: "from event to list",
+    format: duration,
+    least: 0.01,
+  },
 ];
 const TONES = { ok: "good", warning: "warn", broken: "bad" };
 
@@ -48,7 +60,10 @@ function charts(signal) {
     samples = samples.filter((sample) => sample.time > samples.at(-1).time - HOUR);
     for (const figure of figures) figure.show(samples);
   });
-  return h("div.columns", CHARTS.map(({ label }, index) => card(label, figures[index])));
+  return h(
+    "div.columns",
+    CHARTS.map(({ label }, index) => card(label, figures[index])),
+  );
 }
 
 function drawCounts(status) {
@@ -64,7 +79,12 @@ function drawChecks({ findings }) {
   const rows = worstFirst.map(({ check, level, detail, mend }) =>
     h(
       "li",
-      h("div.what", h("span.title", sentence(check)), note(detail), mend && h("p", `To mend it: ${mend}`)),
+      h(
+        "div.what",
+        h("span.title", sentence(check)),
+        note(detail),
+        mend && h("p", `To mend it: ${mend}`),
+      ),
       badge(level, TONES[level]),
     ),
   );
@@ -72,10 +92,11 @@ function drawChecks({ findings }) {
 }
 
 const processRow = ({ name, roles }) => [name, roles.join(", ")];
-const drawProcesses = (rows) => table("Processes", ["Name", "Roles"], rows);
+const drawProcesses = (rows) => pairs("facts", rows);
 
 function drawRejected({ rejected }) {
-  if (!rejected.length) return empty("None. A record that cannot be used shows up here with its reason.");
+  if (!rejected.length)
+    return empty("None. A record that cannot be used shows up here with its reason.");
   const rows = rejected.map(({ reason, topic, partition, offset, time }) => {
     const place = `${moment(time)} · ${topic}, partition ${partition}, offset ${offset}`;
     return h("li", h("div.what", reason, note(place)));

@@ -6,15 +6,21 @@ import { emptyStore, figure, finder, plainList, popular, rankedList } from "./en
 import { nameOf, whole } from "./words.js";
 
 const FOUND = 8;
-const NEARNESS = { hybrid: "By ratings and attributes", ratings: "By ratings", content: "By attributes" };
+const NEARNESS = {
+  hybrid: "By ratings and attributes",
+  ratings: "By ratings",
+  content: "By attributes",
+};
 
 export function itemsPage(item) {
   const draw = (entries) => plainList(entries, (entry) => h("span.soft", `id ${entry.item}`));
-  const drawOffer = (entries) => (entries.length ? [h("h3", "Popular"), draw(entries)] : emptyStore());
-  const search = card("Find an item", finder({ n: FOUND, draw, offer: () => popular(FOUND), drawOffer }));
+  const drawOffer = (entries) =>
+    entries.length ? [h("h3", "Popular"), draw(entries)] : emptyStore();
+  const offers = item ? {} : { offer: () => popular(FOUND), drawOffer };
+  const search = card("Find an item", finder({ n: FOUND, draw, ...offers }));
   return [
     heading("Items", "What is known of an item, and what lies near it."),
-    item ? h("div.columns.uneven", h("div.stack", facts(item), search), neighbours(item)) : search,
+    item ? h("div.columns.uneven", h("div.stack", search, facts(item)), neighbours(item)) : search,
   ];
 }
 
@@ -24,12 +30,16 @@ function facts(item) {
 
   function draw({ entry, events }) {
     const { hidden, deleted, year, attributes = {} } = entry;
-    const toggle = action(".small", hidden ? "Show in lists again" : "Hide from lists", async () => {
-      await call("POST", "items", { wait: true }, { item, hidden: !hidden });
-      await refresh();
-      element.querySelector("button")?.focus();
-      return `${nameOf(entry)} is ${hidden ? "back in the lists" : "hidden"}.`;
-    });
+    const toggle = action(
+      ".small",
+      hidden ? "Show in lists again" : "Hide from lists",
+      async () => {
+        await call("POST", "items", { wait: true }, { item, hidden: !hidden });
+        await refresh();
+        element.querySelector("button")?.focus();
+        return `${nameOf(entry)} is ${hidden ? "back in the lists" : "hidden"}.`;
+      },
+    );
     const rows = [
       ["id", item],
       ...(year === undefined ? [] : [["year", year]]),

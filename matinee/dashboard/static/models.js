@@ -2,8 +2,8 @@
 
 import { call, every, get } from "./api.js";
 import { bars } from "./charts.js";
-import { action, badge, card, empty, h, heading, note, slot, table, toast } from "./dom.js";
-import { moment, percent, sentence, signalName } from "./words.js";
+import { action, badge, card, empty, h, heading, note, slot, toast } from "./dom.js";
+import { duration, moment, percent, sentence, signalName } from "./words.js";
 
 const FATES = [
   ["in_use", "in use", "good"],
@@ -40,20 +40,15 @@ export function modelsPage(_, signal) {
       return card("Versions", empty(text));
     }
     const current = models.find((model) => model.in_use);
-    const rows = models.map((model) => [
-      h("b", model.version),
-      badge(...(FATES.find(([flag]) => model[flag])?.slice(1) ?? ["turned down", "warn"])),
-      moment(model.trained),
-      score(model.scores.new),
-      h("span.prose", sentence(model.reason)),
-      model.kept && !model.in_use && switchTo(model, current),
-    ]);
-    const columns = ["Version", "State", "Trained", "NDCG@10", "Verdict", "Switch"];
-    return h(
-      "div.stack",
-      current && h("div.columns", scores(current), signals(current)),
-      card("Versions", table("Versions", columns, rows)),
-    );
+    const rows = models.map((model) => {
+      const fate = FATES.find(([flag]) => model[flag])?.slice(1) ?? ["turned down", "warn"];
+      const title = [h("span.title", `Model ${model.version}`), badge(...fate)];
+      const trained = `${moment(model.trained)} · took ${duration(model.seconds)} · NDCG@10 ${score(model.scores.new)}`;
+      const what = h("div.what", title, note(trained), note(`${sentence(model.reason)}.`));
+      return h("li", what, model.kept && !model.in_use && switchTo(model, current));
+    });
+    const versions = card("Versions", h("div.scroll", { tabindex: 0 }, h("ul.entries", rows)));
+    return h("div.columns", versions, current && h("div.stack", scores(current), signals(current)));
   }
 
   every(5, signal, refresh);
@@ -70,7 +65,10 @@ function scores(model) {
   return card(
     `How model ${model.version} scored`,
     known.length
-      ? [note("NDCG@10 on the newest events, each predicted before it was seen."), bars(known, score)]
+      ? [
+          note("NDCG@10 on the newest events, each predicted before it was seen."),
+          bars(known, score),
+        ]
       : empty("There were too few events to score it."),
   );
 }

@@ -2,7 +2,7 @@
 
 import { every, get } from "./api.js";
 import { interval, lineChart } from "./charts.js";
-import { badge, card, empty, h, heading, note, pairs, slot, table } from "./dom.js";
+import { badge, card, empty, h, heading, note, pairs, slot } from "./dom.js";
 import { count, moment, percent, whole } from "./words.js";
 
 const HOUR = 3600;
@@ -46,28 +46,33 @@ function drawLive({ hours }) {
   const tiles = pairs("tiles", [
     ["Hit rate", percent(total("hits") / total("events"))],
     ["Trending's hit rate", percent(total("trending_hits") / total("events"))],
-    ["Likes sampled, last 14 days", whole(total("events"))],
+    ["Likes sampled", whole(total("events"))],
   ]);
-  return h("div.stack.tall", tiles, card("Hit rate by hour", chart));
+  return h("div.stack.tall", tiles, card("Hit rate by hour", chart, note("up to 14 days")));
 }
 
 function drawExperiment({ variants }) {
   if (!variants.length) {
-    return [empty("No experiment is running. To start one, name variants in the config:"), h("pre", EXAMPLE)];
+    return [
+      empty("No experiment is running. To start one, name variants in the config:"),
+      h("pre", EXAMPLE),
+    ];
   }
   const most = 1.05 * Math.max(...variants.map((variant) => variant.high ?? 0));
-  const rows = variants.map(({ variant, users, events, hit_rate, low, high, verdict }) => [
-    h("b", variant),
-    badge(verdict, TONES[verdict]),
-    hit_rate === null ? "–" : percent(hit_rate),
-    low === null ? "–" : `${percent(low)} to ${percent(high)}`,
-    low !== null && interval(low, hit_rate, high, most),
-    whole(users),
-    whole(events),
-  ]);
-  const columns = ["Variant", "Verdict", "Hit rate", "95% interval", "From 0%", "Users", "Likes"];
+  const rows = variants.map(({ variant, users, events, hit_rate, low, high, verdict }) => {
+    const facts = [
+      hit_rate !== null && `hit rate ${percent(hit_rate)}`,
+      low !== null && `95% interval ${percent(low)} to ${percent(high)}`,
+      `${count(events, "like")} from ${count(users, "user")}`,
+    ];
+    const title = [h("span.title", variant), badge(verdict, TONES[verdict])];
+    const range = low !== null && interval(low, hit_rate, high, most);
+    return h("li", h("div.what", title, range, note(facts.filter(Boolean).join(" · "))));
+  });
   return [
-    note("Each variant is compared with the first. Intervals count users, not events, as independent."),
-    table("Variants", columns, rows),
+    note(
+      "Each variant is compared with the first. Intervals count users, not events, as independent.",
+    ),
+    h("ul.entries", rows),
   ];
 }

@@ -13,7 +13,11 @@ export function starValues([low, high]) {
 /** One tab stop: the arrow keys move along it, and Enter or Space rates. */
 export function stars(name, values, rate) {
   const buttons = values.map((value) =>
-    h("button", { title: value, "aria-label": `Rate ${name} ${value}`, onclick: () => rate(value) }),
+    h("button", {
+      title: value,
+      "aria-label": `Rate ${name} ${value}`,
+      onclick: () => rate(value),
+    }),
   );
   const onkeydown = (event) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];

@@ -53,7 +53,10 @@ function tryOut(scale) {
     const element = rankedList(items, { who: "you", end: starsFor, mark: movement });
     before = items.map((entry) => entry.item);
     const personal = rated.size > 0 && items.length > 0;
-    fill(source, rated.size ? `${method}${model ? ` · model ${model}` : ""}` : "trending, until you rate one");
+    fill(
+      source,
+      rated.size ? `${method}${model ? ` · model ${model}` : ""}` : "trending, until you rate one",
+    );
     fill(topPick, personal && ["Top of your list: ", h("b", nameOf(items[0]))]);
     return items.length ? element : empty("There is nothing left to recommend.");
   }

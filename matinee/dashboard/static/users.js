@@ -1,7 +1,20 @@
 // A user: their history, their list, why an item is not on it, and forgetting them.
 
 import { call, get } from "./api.js";
-import { action, ask, badge, card, confirmed, empty, fill, h, heading, loaded, note, slot } from "./dom.js";
+import {
+  action,
+  ask,
+  badge,
+  card,
+  confirmed,
+  empty,
+  fill,
+  h,
+  heading,
+  loaded,
+  note,
+  slot,
+} from "./dom.js";
 import { address, contributions, figure, finder, plainList, rankedList } from "./entries.js";
 import { count, day, nameOf, sentence } from "./words.js";
 
@@ -19,7 +32,9 @@ export function usersPage(user) {
   const form = ask({ placeholder: "A user's id", "aria-label": "User id" }, "Look up", open, user);
   return [
     heading("Users", "What someone has done, what they are shown, and why."),
-    user ? [form, profile(user)] : card("Find a user", [form, loaded(() => get("recent-users"), suggestions)]),
+    user
+      ? [form, profile(user)]
+      : card("Find a user", [form, loaded(() => get("recent-users"), suggestions)]),
   ];
 }
 
@@ -80,6 +95,10 @@ function whyNot(user) {
       ],
     );
   const button = (entry) =>
-    h("button.small", { "aria-label": `Explain ${nameOf(entry)}`, onclick: () => explain(entry) }, "Explain");
+    h(
+      "button.small",
+      { "aria-label": `Explain ${nameOf(entry)}`, onclick: () => explain(entry) },
+      "Explain",
+    );
   return [finder({ n: 4, draw: (found) => plainList(found, button) }), answer];
 }

@@ -19,13 +19,13 @@ export const moment = dated({ month: "short", day: "numeric", hour: "numeric", m
 // A signal's name, and what it says when it counts in an item's favour.
 const SIGNALS = new Map([
   ["similarity", ["Chosen together", "often chosen with the same things"]],
-  ["similar-users", ["Similar users", "people with similar taste chose it"]],
+  ["similar-users", ["Similar users", "similar people chose it"]],
   ["second-hop", ["Neighbours' neighbours", "close to other good matches"]],
   ["content", ["Shared attributes", "its attributes fit"]],
   ["title", ["Similar title", "its title is related"]],
   ["trending", ["Trending", "trending now"]],
   ["popular", ["Popularity", "widely chosen"]],
-  ["popularity", ["Popularity", "about as well known as the other choices"]],
+  ["popularity", ["Popularity"]],
   ["mean-rating", ["Average rating", "well rated"]],
   ["age", ["Age", "its age fits"]],
   ["habits", ["Habits", "fits earlier choices"]],
@@ -48,8 +48,10 @@ export function reasonsInWords(because, who) {
   const own = helping.find((reason) => reason.item);
   const other = helping.find((reason) => !reason.item);
   const phrases = [];
-  if (own?.rating !== undefined) phrases.push(`because ${who} rated ${nameOf(own)} ${own.rating}`);
-  else if (own) phrases.push(`because ${who} chose ${nameOf(own)}`);
+  // A year in brackets would run into the rating.
+  const name = own && nameOf(own).replace(/ \(\d{4}\)$/, "");
+  if (own?.rating !== undefined) phrases.push(`because ${who} rated ${name} ${own.rating}★`);
+  else if (own) phrases.push(`because ${who} chose ${name}`);
   if (other) phrases.push(SIGNALS.get(other.signal)[1]);
   return sentence(phrases.join(" · ") || "fills out the list");
 }

@@ -1,6 +1,7 @@
 """The checks in order, from a running service or from its settings alone."""
 
 import asyncio
+from collections.abc import Iterator
 from pathlib import Path
 
 from matinee.service.doctor import folder
@@ -20,6 +21,7 @@ from store.connection import Connection
 from store.database import FORMAT, Store
 from store.inspection import stamp_of
 from store.keys import Keys
+from store.models import Report
 from store.roster import SILENCE_SECONDS, Member
 
 
@@ -80,7 +82,8 @@ async def _redis(settings: Settings, redis: Connection) -> tuple[list[Finding], 
             found.append(finding)
             # Processes report through Redis, so their silence says nothing while it is broken.
             if store and sound(found):
-                found += _processes(await store.roster.peek())
+                members = await store.roster.peek()
+                found += [*_processes(members), *_models(await store.models.reports(), members)]
     except TimeoutError:
         found.append(broken("store", "Redis stopped answering", "run `matinee doctor` again"))
     except MatineeError as error:
@@ -114,3 +117,16 @@ def _processes(members: list[Member]) -> list[Finding]:
             mend = f"start `matinee serve --roles {role}`; if one ended, its last line says why"
             found.append(report(role, detail, mend))
     return found
+
+
+def _models(reports: list[Report], members: list[Member]) -> Iterator[Finding]:
+    if reports and reports[0].failed:
+        mend = "mend what it names, then run `matinee retrain`"
+        yield warning("model", f"the last training failed: {reports[0].reason}", mend)
+    current = next((report.version for report in reports if report.in_use), 0)
+    if behind := [m.name for m in members if m.positions and m.model != current]:
+        yield warning(
+            "model",
+            f"model {current} is in use, but is not served by {', '.join(sorted(behind))}",
+            "if this stands after a few seconds, see that process's log and run `matinee retrain`",
+        )

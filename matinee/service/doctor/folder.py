@@ -35,10 +35,11 @@ def why_stopped(data: Path) -> Finding:
         return broken("redis", f"cannot read {log}: {error.strerror}", mend)
     if lines and "bye bye" in lines[-1]:
         return broken("redis", f"the private Redis under {data} was shut down", _START)
-    if lines and " # " in lines[-1]:  # Redis marks its errors so.
-        cause = lines[-1].partition(" # ")[2]
+    started = any("ready to accept" in line.lower() for line in lines)
+    if lines and (not started or "Exiting" in lines[-1]):
+        cause = lines[-1].split(" # ", 1)[-1]
         mend = f"mend what it names (the whole log is {log}), then {_START}"
-        if "append only file" in cause or "AOF" in cause:
+        if not started and ("append only file" in cause or "AOF" in cause):
             mend = (
                 f"copy {data} somewhere safe, run redis-check-aof --fix on the .manifest file in"
                 f" {log.parent / 'appendonlydir'} (or restore a backup), then {_START}"
