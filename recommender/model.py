@@ -24,7 +24,7 @@ class Model:
     @property
     def finite(self) -> bool:
         arrays = [array for own in self.predictors.values() for array in own.values()]
-        return all(np.isfinite(array).all() for array in [*self.blend, *arrays])
+        return self.blend.finite and all(np.isfinite(array).all() for array in arrays)
 
     def to_bytes(self) -> bytes:
         predictors = {

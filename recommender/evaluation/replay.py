@@ -36,7 +36,7 @@ def replay(
     methods: Sequence[str] = METHODS,
     progress: Callable[[int], None] = lambda probes_done: None,
 ) -> dict[str, np.ndarray]:
-    """Each method's top ten at each probe. As in the service, a model that is turned down is not used."""
+    """Each method's top ten at each probe. A model that is turned down is not used."""
     lists = {method: np.empty((len(protocol.probes), TOP), np.int32) for method in methods}
     engine, done = Engine(rerun.state, rerun.content, None), 0
     for learn, retrain in protocol.steps():

@@ -12,8 +12,8 @@ from recommender.learning.samples import Samples
 from recommender.ranking import features as f
 from recommender.ranking.blend import Blend
 
-UNITS, EPOCHS, BATCH = 48, 5, 64
-RATE, DECAY = 0.015, 0.3
+UNITS, EPOCHS, BATCH = 48, 7, 64
+RATE, DECAY = 0.02, 0.5
 # The features that describe the user are blurred, or the network would learn who is who.
 _BLUR = 0.5
 _WHITENING = 0.3

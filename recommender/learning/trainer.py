@@ -21,8 +21,8 @@ from recommender.predictors.base import Arrays, Ratings
 from recommender.ranking.blend import DEFAULT
 from recommender.ranking.features import PREDICTORS
 
-_RECENT_SHARE, _MOST_RECENT, _MOST_PICKS = 0.6, 100_000, 14_000
-_HELD_SHARE, _MOST_HELD, _MOST_TRIED = 0.03, 5_000, 600
+_RECENT_SHARE, _MOST_RECENT, _MOST_PICKS = 0.6, 100_000, 11_000
+_HELD_SHARE, _MOST_HELD, _MOST_TRIED = 0.03, 5_000, 500
 _FEWEST_SAMPLES = 300
 
 
@@ -62,7 +62,7 @@ def train(state: State, current: Model | None, free_memory: int | None = None) -
     default = gains.pop("default")
     gains.setdefault("current", default)
     notes = [] if learned else ["too little history to learn a blend, so the default serves"]
-    if trial.clearly_worse(gains["new"], default, users):
+    if blend.finite and trial.clearly_worse(gains["new"], default, users):
         blend, gains["new"] = DEFAULT, default
         notes.append("the default blend beat the learned one, so the default serves")
     fair = times[tried] > (current.learned_until if current else -1)

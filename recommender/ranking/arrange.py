@@ -1,4 +1,4 @@
-"""Diversity and exploration. Each builds its list from the top, so pages agree with one long list."""
+"""Diversity and exploration. Each builds from the top, so pages agree with one long list."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ SPREAD, _DRAWN = 200, 200
 
 
 class Listing(NamedTuple):
-    """Best first. `own` holds the scores as they were before arranging: NaN for an explored item."""
+    """Best first. `own` holds the scores from before arranging, or NaN for an explored item."""
 
     items: np.ndarray
     scores: np.ndarray

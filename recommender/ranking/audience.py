@@ -24,6 +24,7 @@ class Audience(NamedTuple):
     members: list[Member]  # those who have events
     allowed: np.ndarray | None = None  # the items that pass `where`, if there is one
     excluded: np.ndarray = NO_ITEMS
+    like: np.ndarray = NO_ITEMS  # one item, if there is one
 
     def open_items(self, state: State) -> np.ndarray:
         """True for every item that may be listed, before exclusions."""
@@ -59,10 +60,11 @@ def of_query(content: ContentIndex, query: Query) -> Audience:
             )
         members.append(Member(visitor, user))
     excluded = state.items.find(map(str, query.exclude)) if query.exclude else NO_ITEMS
-    if query.like is not None:
-        excluded = np.append(excluded, np.int32(content.find(str(query.like))))
+    like = NO_ITEMS if query.like is None else np.array([content.find(str(query.like))], np.int32)
+    if len(like) and like[0] < 0:
+        raise BadInput(f"`like` names no known item: {str(query.like)[:80]!r}")
     allowed = where(content, query.where) if query.where else None
-    return Audience(members, allowed, excluded[excluded >= 0])
+    return Audience(members, allowed, np.concatenate((excluded[excluded >= 0], like)), like)
 
 
 def _visitor(state: State, ratings: dict[str, float]) -> np.ndarray:

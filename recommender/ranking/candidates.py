@@ -47,6 +47,7 @@ def strongest(tally: Tally, count: int, marks: np.ndarray, stamp: int) -> np.nda
         value += (
             3 * (sums[slot, f.PEERS] + sums[slot, f.RARE] + sums[slot, f.TITLE])
             + 20 * sums[slot, f.SEEN]
+            + 5 * sums[slot, f.PEERS_NEXT]
         )
         values[slot] = value * (marks[np.uint32(met[slot])] != stamp)
     buckets = values.view(np.uint32)

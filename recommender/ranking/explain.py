@@ -18,9 +18,7 @@ from recommender.ranking.seeds import AGAINST
 
 _NEGLIGIBLE = 5e-4
 _IMPERSONAL = np.ones(len(f.FEATURES), np.float32)
-_IMPERSONAL[: f.CHANNELS] = _IMPERSONAL[f.CONTENT : f.FIRST_PREDICTOR] = _IMPERSONAL[
-    f.LEARNED :
-] = 0
+_IMPERSONAL[: f.CHANNELS] = _IMPERSONAL[f.CONTENT : f.FIT + 1] = _IMPERSONAL[f.LEARNED :] = 0
 
 
 def reasons(

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from recommender.compiled import kernel
-from recommender.content.methods import _like as liked_item
 from recommender.content.scores import soft_set
 from recommender.content.similar import similar_lists
 from recommender.live.tables import ONE, TREND_DAYS
@@ -25,7 +24,7 @@ ROOT = 4
 Boosts = dict[str, np.ndarray]
 
 _PREFER, _LIKE, _WITHOUT_HISTORY = 6.0, 8.0, 3.0
-_BOOSTED = 120
+_USUAL_LEAD, _BOOSTED = 4.0, 120
 # The new items that fit a user best are lifted to these places, if they fit at least so well.
 _NEW_PLACES, _GOOD_FIT, _FAIR_FIT = (10, 20, 30, 40), 0.85, 0.3
 
@@ -53,10 +52,8 @@ def boosts_of(ranker: Ranker, query: Query, audience: Audience) -> Boosts:
     state, boosts = ranker.state, {}
     if query.prefer:
         boosts["prefer"] = soft_set(ranker.content, query.prefer), _PREFER
-    if query.like is not None:
-        alike = similar_lists(
-            ranker.content, np.array([liked_item(ranker.content, query, "hybrid")]), _BOOSTED
-        )
+    if len(audience.like):
+        alike = similar_lists(ranker.content, audience.like, _BOOSTED)
         found, scores = alike.items[0] >= 0, np.zeros(len(state.items))
         scores[alike.items[0, found]] = alike.scores[0, found]
         boosts["like"] = scores, _LIKE
@@ -74,15 +71,14 @@ def score(ranker: Ranker, blend: Blend, audience: Audience, boosts: Boosts) -> S
         return None
     members, allowed = audience.members or [Member(NO_EVENTS, -1)], audience.allowed
     wanted = _boosted(ranker, audience, boosts) if boosts else NO_ITEMS
-    new, places = NO_ITEMS, _NEW_PLACES
+    places: tuple[int, ...] = ()
     if len(members) == 1:
         reading = ranker.read(*members[0])
         if not (reading.neighbours or boosts or _described(ranker, reading)):
             return None
-        new, places = _newcomers(ranker, reading, allowed)
-        items = ranker.choose(
-            reading, allowed, np.concatenate((new, wanted)) if len(new) else wanted
-        )
+        if not boosts:
+            wanted, places = _newcomers(ranker, reading, allowed)
+        items = ranker.choose(reading, allowed, wanted)
         views = [_view(ranker, blend, reading, items)]
     else:
         items = _nominated(ranker, blend, audience, wanted)
@@ -91,11 +87,14 @@ def score(ranker: Ranker, blend: Blend, audience: Audience, boosts: Boosts) -> S
     # The mean of logits is the geometric mean of chances: one member's distaste weighs heavily.
     each = [logits(view.blend, view.x, len(items)) for view in views]
     total = each[0] if len(each) == 1 else np.mean(each, axis=0)
-    added = {name: boost[items] for name, boost in boosts.items()}
-    for values in added.values():
-        total += values
-    if len(new):
-        added["new-item"] = _lift(total, items, new, places)
+    added = {}
+    if boosts and len(items):
+        # The surer the blend is of its own order, the louder a stated wish has to be.
+        loudness = max(1.0, (total.max() - total.mean()) / _USUAL_LEAD)
+        added = {name: loudness * boost[items] for name, boost in boosts.items()}
+        total += sum(added.values())
+    if places and len(wanted):
+        added["new-item"] = _lift(total, items, wanted, places)
     _to_scores(total, items, ranker.state.item_stats)
     by_content = all(view.blend is BY_CONTENT for view in views)
     return Scored(items, total, "content" if by_content else "hybrid", views, added)

@@ -21,10 +21,10 @@ from recommender.ranking.stars import Stars
 from recommender.ranking.tastes import TASTES, fits
 from recommender.selection import top
 
-MOST_CANDIDATES = 768
+MOST_CANDIDATES = 900
 
-_BY_EVIDENCE, _BY_CONTENT = 200, 60
-_BY_TREND = (50, 30, 10)
+_BY_EVIDENCE, _BY_CONTENT = 260, 60
+_BY_TREND = (45, 20, 5)
 # With fewer neighbours than this, content looks for candidates too.
 _FEW_NEIGHBOURS = 40
 

@@ -23,7 +23,7 @@ OPPOSED = f.CHANNELS
 _WIDTH = 16
 _FAINT = 0.01
 _SEEN_EVENTS = 50
-_PEER_SEEDS, _RATERS_READ, _PEERS, _PEER_REACH = 10, 1024, 16, 16
+_PEER_SEEDS, _RATERS_READ, _PEERS, _PEER_REACH = 10, 1024, 16, 20
 _SITTING_MS = 3_600_000
 _RARE_SEEDS, _RARE_ITEMS, _RARE_READ = 8, 60, 600
 
@@ -124,6 +124,7 @@ def _add_row(
         sums[slot, f.LONG] += long * value
         sums[slot, f.SITTING] += sitting * value
         sums[slot, f.SUPPORT] += medium * np.sqrt(value)
+        sums[slot, f.BREADTH] += long * np.sqrt(value)
         sums[slot, f.SHARED] += medium * per_user * np.float32(neighbour.count)
         if short > _FAINT or last:
             sums[slot, f.LAST] += last * value
@@ -156,7 +157,7 @@ def add_peers(
             at = kin[rater.user]
             if at == 0:
                 kin[rater.user] = at = found
-                users[at], shared[at], times[at] = rater.user, item, rater.time
+                users[at], shared[at], times[at] = rater.user, seed, rater.time
                 found += 1
             closeness[at] += weight * (1.0 if abs(rater.time - times[at]) < _SITTING_MS else 0.4)
     for at in range(1, found):
@@ -175,7 +176,7 @@ def add_peers(
         if closeness[at] <= floor:
             break
         line = tables.profiles[users[at]][: tables.standing[users[at]]]
-        here = place(line, items, shared[at], times[at])
+        here = place(line, items, seeds[shared[at]].item, times[at])
         for there in range(max(0, here - _PEER_REACH), min(len(line), here + _PEER_REACH + 1)):
             event = line[there]
             slot, size = _meet(slots, met, size, event.item)
@@ -185,6 +186,7 @@ def add_peers(
             )
             if event.time > times[at]:
                 sums[slot, f.PEERS_NEXT] += value / np.sqrt(there - here)
+                sums[slot, f.PEERS_CLOSE] += value * weights[shared[at], f.SHORT] / (there - here)
     tally.size[0] = size
 
 

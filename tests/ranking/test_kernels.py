@@ -1,0 +1,131 @@
+"""Each fast kernel beside a plain NumPy twin."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from recommender.learning.network import gradients
+from recommender.live.tables import ONE
+from recommender.ranking import features as f
+from recommender.ranking import leaders
+from recommender.ranking.blend import logits
+from tests.ranking.worlds import MINUTE, START, World, genre_of
+
+
+def described(world, user="fan-5"):
+    ranker, number = world.engine.ranker, world.state.users.numbers[user]
+    ranker.refresh()
+    reading = ranker.read(world.state.timeline(number), number)
+    items = ranker.choose(reading)
+    return reading.seeds, items, ranker.describe(reading, items)
+
+
+def test_the_network_and_its_contributions(shared, outcome):
+    blend, (_, items, x) = outcome.model.blend, described(shared)
+    found, x = logits(blend, x, len(items)), x[:, : len(items)]
+    units = np.maximum(blend.hidden @ x[: f.LEARNED] + blend.bias[:, None], 0)
+    assert units.any()
+    np.testing.assert_allclose(found, blend.linear @ x + blend.output @ units, atol=1e-4)
+    parts = blend.contributions(x, x[:, 0])
+    np.testing.assert_allclose(parts.sum(axis=0), found - found[0], atol=1e-4)
+
+
+def test_evidence_and_content_features(shared):
+    (events, weights), items, x = described(shared)
+    state, stats = shared.state, shared.state.item_stats
+    evidence = np.zeros(len(stats))
+    for seed, weight in zip(events["item"], weights[:, f.MEDIUM], strict=True):
+        row, count = state.row(int(seed)), stats["count"][seed]
+        evidence[row["item"]] += (
+            weight * row["sum"] * count / stats["squares"][seed] / (count + 2) ** 0.6
+        )
+    logged = np.log1p(evidence[items] / f.FLOORS[f.MEDIUM])
+    np.testing.assert_allclose(x[f.MEDIUM, : len(items)], logged, atol=0.015)
+    trend = np.log1p(state.trends()[items, 1] / ONE / 0.1)
+    np.testing.assert_allclose(x[f.TRENDS[1], : len(items)], trend, atol=0.01)
+
+    genres = np.unique([genre_of(name) for name in state.items.ids], return_inverse=True)[1]
+    taste = np.bincount(genres[events["item"]], weights[:, f.LONG], 4)
+    np.testing.assert_allclose(
+        x[f.FIT, : len(items)], (taste / np.linalg.norm(taste))[genres[items]], atol=1e-5
+    )
+
+
+def test_gradients_match_finite_differences():
+    random = np.random.default_rng(0)
+    parameters = [random.normal(size=shape) for shape in (5, (5, 4), 4)]
+    x, offsets, weights = (
+        random.normal(size=(6, 3, 5)),
+        random.normal(size=(6, 3)),
+        random.random(6),
+    )
+
+    def loss(linear, hidden, output):
+        z = x @ linear + np.maximum(x @ hidden, 0) @ output + offsets
+        return np.mean(weights * (np.log(np.exp(z).sum(axis=1)) - z[:, 0]))
+
+    for index, slope in enumerate(gradients(parameters, x, offsets, weights)):
+        step, moved = random.normal(size=slope.shape) * 1e-7, list(parameters)
+        moved[index] = parameters[index] + step
+        assert loss(*moved) - loss(*parameters) == pytest.approx((slope * step).sum(), rel=1e-3)
+
+
+change = st.tuples(st.integers(0, 2), st.integers(0, 299), st.sampled_from([4, "unrate", "forget"]))
+
+
+@settings(max_examples=60, derandomize=True)
+@given(st.sampled_from([5, 256, 290]), st.lists(st.lists(change, max_size=6), max_size=10))
+def test_leaders_stay_exact_as_events_come_and_go(items, batches):
+    world = World([(f"u{n % 7}", str(n % items), 4, START + n * MINUTE) for n in range(400)])
+    kept = leaders.Leaders(world.state)
+    for batch in batches:
+        world.add([(f"u{user}", str(item), what, world.clock + 1) for user, item, what in batch])
+        kept.refresh()
+        for found, span in zip(kept.lists, leaders.SPANS, strict=True):
+            stats = world.state.item_stats
+            keys = leaders.trend_keys(world.state.tables, span)
+            best = np.sort(keys[stats["count"] > 0])[::-1][:256]
+            assert keys[found].tolist() == best.tolist()
+            assert (np.diff(world.state.trends()[found, span]) <= 0).all()
+
+
+WARM = """
+import gc
+from numba.core.registry import CPUDispatcher
+from recommender.learning import train
+from recommender.warmup import warm_up, warm_up_training
+from worlds import World, fans, film, films
+
+def compiled():
+    kernels = [each for each in gc.get_objects() if isinstance(each, CPUDispatcher)]
+    ours = [each for each in kernels if each.signatures and "recommender" in each.__module__]
+    return {(each.__module__, each.__name__, len(each.signatures)) for each in ours}
+
+def serve(model):
+    world = World(fans(100), [*films(20), film("new", "drama")], model)
+    for who in ({"user": "fan-2"}, {"users": ["fan-1", "fan-2"]}, {"ratings": {"new": 5}}, {}):
+        for more in ({}, {"like": "drama-1"}, {"where": {"year": 2000}}, {"n": 1000}):
+            world.ask(explain=True, diversity=0.5, explore=0.5, **who, **more)
+    world.rate("ann", ["drama-1"])
+    world.engine.why("ann", "drama-2")
+    world.engine.predict(None, "new", "svd")
+    return world
+
+warm_up()
+before = compiled()
+world = serve(None)
+assert compiled() == before, compiled() - before
+warm_up_training()
+before = compiled()
+serve(train(world.state, None).model).engine.predict("ann", "drama-2", "coclustering")
+assert compiled() == before, compiled() - before
+"""
+
+
+def test_nothing_compiles_after_warming_up():
+    subprocess.run([sys.executable, "-c", WARM], check=True, cwd=Path(__file__).parent)

@@ -1,0 +1,130 @@
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+
+from recommender.errors import MatineeError
+from recommender.learning import network, train, trial
+from recommender.learning.history import rerun_of
+from recommender.learning.samples import collect
+from recommender.model import Model
+from recommender.ranking import features as f
+from recommender.ranking.blend import DEFAULT, linear_blend
+from recommender.ranking.ranker import Ranker
+from tests.ranking.worlds import GENRES, MINUTE, START, World, fans, films
+
+
+def restless(users=400, start=START):
+    """Everyone moves on to the next genre each time, which the default blend does not expect."""
+    random, chances = np.random.default_rng(start), 1 / (np.arange(40) + 2)
+    return [
+        (
+            f"{start}-{user}",
+            f"{GENRES[(user + k) % 4]}-{number}",
+            5,
+            start + (user * 5 + k) * MINUTE,
+        )
+        for user in range(users)
+        for k, number in enumerate(random.choice(40, 12, False, chances / chances.sum()))
+    ]
+
+
+def test_the_blend_learns_what_the_default_does_not_know():
+    outcome = train(World(restless(), films(40)).state, None)
+    assert outcome.accepted
+    assert outcome.scores["new"] > 1.3 * max(
+        outcome.scores[name] for name in ("current", "trending")
+    )
+    assert sum(outcome.signal_weights.values()) == pytest.approx(1, abs=0.01)
+
+
+def test_a_clearly_worse_model_is_turned_down(monkeypatch):
+    world = World(restless(), films(40))
+    current = train(world.state, None).model
+    assert "current" not in train(world.state, current).scores
+
+    world.add(restless(40, world.clock + 1))
+    assert train(world.state, current).accepted
+    monkeypatch.setattr(network, "fit", lambda samples: linear_blend(-f.DEFAULTS))
+    outcome = train(world.state, current)
+    assert not outcome.accepted and "clearly worse" in outcome.reason
+    assert outcome.scores["new"] < outcome.scores["current"]
+
+
+def test_a_blend_that_is_not_finite_never_serves(monkeypatch, events):
+    monkeypatch.setattr(network, "fit", lambda samples: linear_blend(f.DEFAULTS * np.nan))
+    outcome = train(World(events).state, None)
+    assert not outcome.accepted and "not finite" in outcome.reason
+
+
+def test_noise_is_not_clearly_worse():
+    random, users = np.random.default_rng(0), np.arange(500) // 5
+    draws = random.random((200, 2, 500)) < 0.1
+    assert np.mean([trial.clearly_worse(*pair.astype(float), users) for pair in draws]) < 0.06
+
+
+def test_features_are_as_they_stood_before_the_pick(events):
+    ordered = [
+        (user, item, what, START + k * MINUTE) for k, (user, item, what, _) in enumerate(events)
+    ]
+
+    def samples(events):
+        rerun = rerun_of(World(events, films(200)).state)
+        return collect(rerun, Ranker(rerun.content), np.arange(5000, 5040))
+
+    early, late = samples(ordered[:5040]), samples(ordered)
+    assert len(early.x) > 10
+    np.testing.assert_array_equal(early.x, late.x)
+
+
+STORES = {
+    "empty": [],
+    "one event": [("ann", "a", 5, START)],
+    "only dislikes": fans(20, kind="dislike"),
+    "one time": [(user, item, what, 0) for user, item, what, _ in fans(200)],
+    "one user": [("ann", str(n), 5, START + n) for n in range(2000)],
+    "one item": [(str(n), "a", 5, START + n) for n in range(2000)],
+}
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_any_store_trains(name):
+    state = World(STORES[name]).state
+    outcome = train(state, train(state, None).model)
+    assert (
+        outcome.accepted
+        and np.isfinite([*outcome.scores.values(), *outcome.signal_weights.values()]).all()
+    )
+    world = World(STORES[name], model=Model.from_bytes(outcome.model.to_bytes()))
+    assert len(world.items(user="nobody")) == min(10, len(state.items))
+
+
+def test_a_model_survives_bytes_and_names_no_user(events, outcome, shared):
+    raw = outcome.model.to_bytes()
+    assert b"fan-" not in raw
+    assert World(events, films(200), Model.from_bytes(raw)).ask(user="fan-1") == shared.ask(
+        user="fan-1"
+    )
+
+
+def test_damaged_models_are_refused(outcome):
+    model = outcome.model
+    raw = model.to_bytes()
+    stored = msgspec.msgpack.decode(raw)
+    short = {**model.predictors["svd"], "penalty": np.zeros(3, np.float32)}
+    for bad in (
+        b"",
+        raw[: len(raw) // 2],
+        msgspec.msgpack.encode([1]),
+        msgspec.msgpack.encode(stored | {"format": 0}),
+        msgspec.msgpack.encode(stored | {"features": stored["features"][::-1]}),
+        msgspec.msgpack.encode(stored | {"blend": [["|O", [1], b"12345678"]] * 4}),
+        replace(model, blend=DEFAULT._replace(bias=np.zeros(2))).to_bytes(),
+        replace(model, blend=linear_blend(f.DEFAULTS * np.nan)).to_bytes(),
+        replace(model, predictors={}).to_bytes(),
+        replace(model, predictors=model.predictors | {"svd": short}).to_bytes(),
+        replace(model, item_ids=model.item_ids[1:]).to_bytes(),
+    ):
+        with pytest.raises(MatineeError, match="retrain"):
+            World(model=Model.from_bytes(bad))
