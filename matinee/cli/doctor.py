@@ -59,9 +59,9 @@ def _checkup(settings: "Settings", named: bool, ask: bool) -> "Checkup":
     from matinee.service.doctor.findings import Checkup, sound
     from store.connection import public_address
 
-    redis = settings.redis and public_address(settings.redis)
     told = _ask_service(settings) if ask else Checkup(True, [])
     if told.redis:
+        redis = settings.redis and public_address(settings.redis)
         unexamined = redis not in (None, told.redis) or settings.kafka not in (None, told.kafka)
     else:
         unexamined = named or Path(settings.data, "redis").exists()
@@ -70,7 +70,7 @@ def _checkup(settings: "Settings", named: bool, ask: bool) -> "Checkup":
     from matinee.service.doctor.examination import examine_servers
 
     found = told.findings + asyncio.run(examine_servers(settings))
-    return Checkup(sound(found), found, redis, settings.kafka)
+    return Checkup(sound(found), found)
 
 
 def _ask_service(settings: "Settings") -> "Checkup":

@@ -79,7 +79,9 @@ def test_it_writes_nothing_and_prints_no_secret(server, redis):
 
     found, refused = doctor("--redis", url.replace("s3cret", "s3cret-not"))
     assert "password" in at("broken", found)["redis"]
-    assert "s3cret" not in printed + refused
+    found, unreadable = doctor("--redis", url.removeprefix("redis://"))
+    assert "must look like" in at("broken", found)["redis"]
+    assert "s3cret" not in printed + refused + unreadable
 
 
 def test_servers_that_are_not_there():

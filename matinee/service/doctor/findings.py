@@ -18,7 +18,7 @@ class Finding(msgspec.Struct):
 
 
 class Checkup(msgspec.Struct):
-    """`redis` and `kafka` are the servers that were examined."""
+    """`redis` and `kafka` are the servers of the running service that made it."""
 
     ok: bool
     findings: list[Finding]
