@@ -31,7 +31,7 @@ class Service:
         self.namespace = settings.get("namespace", "matinee")
         key = settings.get("api_key")
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=240, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=1800, trust_env=False)
         self.process: subprocess.Popen[bytes]
 
     def __enter__(self) -> Self:

@@ -61,10 +61,8 @@ def event_lines(events: EventTable, scale: Scale) -> Iterator[bytes]:
     types = pl.Series(
         [None if name == RATE else name for name in events.type_names], dtype=pl.String
     )
-    # A user's events cost less together, and keep their order.
-    order = np.argsort(events.user, kind="stable")
-    for start in range(0, len(order), _RECORDS_AT_ONCE):
-        rows = order[start : start + _RECORDS_AT_ONCE]
+    for start in range(0, len(events), _RECORDS_AT_ONCE):
+        rows = slice(start, start + _RECORDS_AT_ONCE)
         columns = {
             "user": users.gather(events.user[rows]),
             "item": items.gather(events.item[rows]),

@@ -94,6 +94,8 @@ def send(client: "Client", catalogue: list[dict], events: "EventTable | None", w
             )
         if scale != events.scale:
             say(f"Converting ratings from {events.scale} to the store's scale, {scale}")
+        # A user's events cost less together, and keep their order.
+        events = events.take(np.argsort(events.user, kind="stable"))
         with progress("Sending ratings", len(events)) as advance:
             loading.send_lines(client, "/v1/events", loading.event_lines(events, scale), advance)
     if wait:
