@@ -38,7 +38,7 @@ class Engine:
     def __init__(self, state: State, content: ContentIndex, model: Model | None) -> None:
         self.state, self.content, self.model = state, content, model
         self.ranker = Ranker(content)
-        self._blend = model.blend if model else DEFAULT
+        self.blend = model.blend if model else DEFAULT
         self._scorers: dict[str, Scorer] = {}
         self._unmatched: set[str] = set()
         self._items_matched = 0
@@ -147,7 +147,7 @@ class Engine:
         ranker = self.ranker
         if query.method == "hybrid":
             boosts = hybrid.boosts_of(ranker, query, listeners)
-            if scored := hybrid.score(ranker, self._blend, listeners, boosts):
+            if scored := hybrid.score(ranker, self.blend, listeners, boosts):
                 return _Answer(
                     lists.hybrid(ranker, listeners, scored, boosts, length), scored.source, scored
                 )

@@ -47,9 +47,7 @@ def evaluate(
     console.print(f"Replaying {len(events):,} events, to score {probes:,} lists.", highlight=False)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Training and ranking", total=probes)
-        lists = replay.replay(
-            protocol, rerun, progress=lambda done: bar.update(task, completed=done)
-        )
+        lists = replay.replay(protocol, rerun, lambda: bar.advance(task))
     methods = {name: metrics.score(protocol, rerun.content, own) for name, own in lists.items()}
     if as_json:
         typer.echo(

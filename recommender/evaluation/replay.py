@@ -1,6 +1,6 @@
 """The protocol, run through the service's own update, training and ranking code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -30,24 +30,22 @@ def start(protocol: Protocol, catalogue: Sequence[Item], tuning: Tuning) -> Reru
     return Rerun(state, users, records)
 
 
-def replay(
-    protocol: Protocol,
-    rerun: Rerun,
-    methods: Sequence[str] = METHODS,
-    progress: Callable[[int], None] = lambda probes_done: None,
-) -> dict[str, np.ndarray]:
-    """Each method's top ten at each probe. A model that is turned down is not used."""
-    lists = {method: np.empty((len(protocol.probes), TOP), np.int32) for method in methods}
-    engine, done = Engine(rerun.state, rerun.content, None), 0
+def probes(protocol: Protocol, rerun: Rerun) -> Iterator[tuple[Engine, np.ndarray]]:
+    """At each probe, the engine as it then stands and the user, in an array of one."""
+    engine = Engine(rerun.state, rerun.content, None)
     for learn, retrain in protocol.steps():
         rerun.advance(learn.stop)
-        if retrain:
-            outcome = train(rerun.state, engine.model)
-            if outcome.accepted:
-                engine = Engine(rerun.state, rerun.content, outcome.model)
-            continue
+        if not retrain:
+            yield engine, rerun.users[learn.stop : learn.stop + 1]
+        elif (outcome := train(rerun.state, engine.model)).accepted:
+            engine = Engine(rerun.state, rerun.content, outcome.model)
+
+
+def replay(protocol: Protocol, rerun: Rerun, advance: Callable[[], None]) -> dict[str, np.ndarray]:
+    """Each method's top ten at each probe. `advance` is called after each."""
+    lists = {method: np.empty((len(protocol.probes), TOP), np.int32) for method in METHODS}
+    for index, (engine, user) in enumerate(probes(protocol, rerun)):
         for method, own in lists.items():
-            own[done] = engine.lists(rerun.users[learn.stop : learn.stop + 1], TOP, method)[0]
-        done += 1
-        progress(done)
+            own[index] = engine.lists(user, TOP, method)[0]
+        advance()
     return lists
