@@ -19,6 +19,7 @@ VERSION = "4.1.2"
 IMAGE = f"apache/kafka:{VERSION}"
 _CLUSTER_ID = "bWF0aW5lZS10aHJvd2F3YQ"
 _STARTED = "Kafka Server started"
+_PROTOCOLS = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL"
 # The quick compiler and the serial collector leave the cores to the program under test.
 _JVM_OPTIONS = ["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
 
@@ -32,14 +33,24 @@ def throwaway_kafka(port: int | None = None) -> Iterator[str]:
 
 
 class NativeKafka(NativeServer):
-    """One KRaft node run from its jars. `settings` are server.properties'."""
+    """One KRaft node run from its jars. `settings` are server.properties'.
 
-    def __init__(self, port: int | None = None, settings: dict[str, str] | None = None) -> None:
+    `listeners` gives HOST:PORT for each further security protocol, such as SASL_SSL.
+    """
+
+    def __init__(
+        self,
+        port: int | None = None,
+        settings: dict[str, str] | None = None,
+        listeners: dict[str, str] | None = None,
+    ) -> None:
         super().__init__(port, settings)
+        self._listeners = "".join(f",{name}://{at}" for name, at in (listeners or {}).items())
         self._controller = f"{HOST}:{free_port()}"
 
     def _prepare(self) -> list[str]:
-        usual = _settings(self.address, self.address, self._controller) | {"log.dirs": "data"}
+        listeners = self.address + self._listeners
+        usual = _settings(listeners, listeners, self._controller) | {"log.dirs": "data"}
         lines = [f"{name}={value}\n" for name, value in (usual | self.settings).items()]
         (self.folder / "server.properties").write_text("".join(lines))
         # Kafka unpacks its compression libraries into the temporary folder.
@@ -63,6 +74,7 @@ def _settings(listener: str, advertised: str, controller: str) -> dict[str, str]
         "listeners": f"PLAINTEXT://{listener},CONTROLLER://{controller}",
         "advertised.listeners": f"PLAINTEXT://{advertised}",
         "controller.listener.names": "CONTROLLER",
+        "listener.security.protocol.map": _PROTOCOLS,
         "controller.quorum.voters": f"1@{controller}",
         "offsets.topic.num.partitions": "1",
         "offsets.topic.replication.factor": "1",

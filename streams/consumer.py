@@ -18,6 +18,7 @@ from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssigno
 from faust.transport.drivers import aiokafka as driver
 from faust.types.tuples import TP, ConsumerMessage
 
+from recommender.errors import MatineeError
 from store.journal import Span
 from streams.batch import Batch
 from streams.broker import Address
@@ -145,8 +146,12 @@ class BatchConsumer(driver.Consumer):
             if idle := time.monotonic() > reported + _IDLE_SECONDS:
                 reported = time.monotonic()
             batches = None if self._rewind else await self._in_thread(self._thread.fetch(idle))
-            if batches is None:
-                await self._find_place()
+            try:
+                if batches is None:
+                    await self._find_place()
+            except MatineeError as refusal:
+                # Raised from here, Faust would bury its one line under a traceback.
+                return await self.app.crash(refusal)
             for batch in batches or ():
                 # A batch that a rebalance drops here is read again, from the store's offsets.
                 await self._hand_over(batch, generation)

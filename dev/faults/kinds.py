@@ -160,19 +160,22 @@ def poison_records(scene: Scene) -> Iterator[None]:
     yield
 
 
-FAULTS: list[Callable[[Scene], Iterator[None]]] = [
-    agent_killed,
-    agent_frozen,
-    agent_joins,
-    agent_leaves,
-    api_killed,
-    trainer_killed,
-    redis_restarted,
-    redis_gone_back_in_time,
-    redis_emptied,
-    redis_out_of_memory,
-    redis_unreachable,
-    broker_restarted,
-    partitions_added,
-    poison_records,
-]
+Fault = Callable[[Scene], Iterator[None]]
+
+# How often each comes in a long run. Those that wait for a timeout or a new process are slow.
+FAULTS: dict[Fault, int] = {
+    agent_killed: 1,
+    agent_frozen: 1,
+    agent_joins: 1,
+    agent_leaves: 1,
+    api_killed: 1,
+    trainer_killed: 1,
+    redis_restarted: 4,
+    redis_gone_back_in_time: 4,
+    redis_emptied: 1,
+    redis_out_of_memory: 8,
+    redis_unreachable: 8,
+    broker_restarted: 1,
+    partitions_added: 3,
+    poison_records: 8,
+}

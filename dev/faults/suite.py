@@ -6,7 +6,7 @@ import io
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from statistics import median
@@ -14,13 +14,11 @@ from statistics import median
 from redis.exceptions import RedisClusterException, RedisError
 
 from dev.faults.fleet import Fleet
-from dev.faults.kinds import FAULTS, Scene
+from dev.faults.kinds import FAULTS, Fault, Scene
 from dev.faults.ledger import Standing
 from dev.faults.traffic import Traffic
 from dev.server import wait_until
 from dev.service import Service
-
-Fault = Callable[[Scene], Iterator[None]]
 
 _PATIENCE_SECONDS = 240
 _USUAL_FAULT_SECONDS = 8
@@ -62,10 +60,12 @@ class Result:
 
 
 def schedule(faults: int, seed: int) -> list[Fault]:
-    """Every kind in a shuffled order, again and again."""
-    rng = Random(seed)
-    rounds = (rng.sample(FAULTS, len(FAULTS)) for _ in range(faults // len(FAULTS) + 1))
-    return [fault for kinds in rounds for fault in kinds][:faults]
+    """Every kind once, and then shuffled rounds in which each comes as often as FAULTS says."""
+    rng, kinds, counts = Random(seed), list(FAULTS), list(FAULTS.values())
+    chosen = rng.sample(kinds, len(kinds))
+    while len(chosen) < faults:
+        chosen += rng.sample(kinds, sum(counts), counts=counts)
+    return chosen[:faults]
 
 
 def run(fleet: Fleet, events: int, faults: Sequence[Fault], seed: int) -> Result:
@@ -86,7 +86,7 @@ def run(fleet: Fleet, events: int, faults: Sequence[Fault], seed: int) -> Result
     finally:
         traffic.finish()
     expected = traffic.ledger.standing()
-    result.failures = list(_failures(fleet, expected, traffic.poisoned))
+    result.failures = list(failures(fleet, expected, traffic.poisoned))
     result.standing, result.poisoned, result.exits = len(expected), traffic.poisoned, fleet.exits
     result.seconds = time.monotonic() - started
     return result
@@ -109,7 +109,7 @@ def _recovery_seconds(fleet: Fleet, traffic: Traffic) -> float:
     return time.monotonic() - started
 
 
-def _failures(fleet: Fleet, expected: Standing, poisoned: int) -> Iterator[str]:
+def failures(fleet: Fleet, expected: Standing, poisoned: int) -> Iterator[str]:
     fleet.ready()
     if (rejected := fleet.api.settle(_PATIENCE_SECONDS)["rejected"]) != poisoned:
         yield f"{rejected} records count as rejected, and {poisoned} were poison"

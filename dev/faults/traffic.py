@@ -16,7 +16,7 @@ from recommender.errors import MatineeError
 from streams.broker import Topics
 
 _FIRST_TIME_MS = 1_600_000_000_000
-_EVENTS_PER_USER, _EVENTS_PER_ITEM = 200, 500
+_EVENTS_PER_USER, _EVENTS_PER_ITEM = 500, 1000
 _LATEST_BY = 5000
 _TICK_SECONDS = 0.05
 _FLUSH_SECONDS = 300
