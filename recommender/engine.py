@@ -169,7 +169,7 @@ class Engine:
             raise BadInput(f"there is no method `{query.method[:60]}`; choose from {names}")
         scorer, items = self._scorer(query.method), np.arange(len(self.state.items))
         members = listeners.members or [Member(NO_EVENTS, -1)]
-        return sum(scorer.predict(_history(line), items)[0] for line, _ in members) / len(members)
+        return np.mean([scorer.predict(_history(line), items)[0] for line, _ in members], axis=0)
 
     def _scorer(self, method: str) -> Scorer:
         if method in self._scorers:

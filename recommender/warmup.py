@@ -62,6 +62,6 @@ def _toy_state() -> State:
 
 def _toy_model(state: State) -> Model:
     """Fitted on no ratings, which needs neither Surprise nor the fitting kernels."""
-    ratings = Ratings(*(column[:0] for column in state.stars()), _USERS, _ITEMS, state.scale)
+    ratings = Ratings(*state.stars(), _USERS, _ITEMS, state.scale).take(slice(0))
     fitted = {name: registry.train(name, ratings, state.tuning) for name in registry.DEFAULTS}
     return Model(list(state.items.ids), fitted, DEFAULT, 0)

@@ -41,11 +41,13 @@ def probes(protocol: Protocol, rerun: Rerun) -> Iterator[tuple[Engine, np.ndarra
             engine = Engine(rerun.state, rerun.content, outcome.model)
 
 
-def replay(protocol: Protocol, rerun: Rerun, advance: Callable[[], None]) -> dict[str, np.ndarray]:
-    """Each method's top ten at each probe. `advance` is called after each."""
+def replay(
+    protocol: Protocol, rerun: Rerun, advance: Callable[[int], None]
+) -> dict[str, np.ndarray]:
+    """Each method's top ten at each probe. `advance` is told how many more are done."""
     lists = {method: np.empty((len(protocol.probes), TOP), np.int32) for method in METHODS}
     for index, (engine, user) in enumerate(probes(protocol, rerun)):
         for method, own in lists.items():
             own[index] = engine.lists(user, TOP, method)[0]
-        advance()
+        advance(1)
     return lists

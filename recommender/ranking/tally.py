@@ -46,7 +46,7 @@ class Tally(NamedTuple):
 
 
 @kernel(inline="always")
-def _meet(slots: np.ndarray, met: np.ndarray, size: int, item: int) -> tuple[int, int]:
+def _meet(slots: np.ndarray, met: np.ndarray, size: int, item: int) -> tuple[Any, int]:
     """The item's slot and the new size, with no branch to mispredict."""
     # Unsigned positions spare numba its check for negative ones.
     known = slots[np.uint32(item)]
