@@ -154,6 +154,10 @@ class Journal:
     async def heads(self) -> list[int]:
         return [stream.head for stream in await self.progress()]
 
+    async def events_taken(self) -> int:
+        """How many the store has ever taken, leaving out the catalogue's records."""
+        return sum(stream.records for stream in (await self.progress())[: self._keys.shards])
+
     async def recent_rejections(self) -> list[Rejection]:
         streams = (0, self._keys.catalogue_stream)
         replies = await self._redis.run(

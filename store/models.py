@@ -57,7 +57,7 @@ class Report(msgspec.Struct):
 
     trained: float
     seconds: float
-    # The store's count of records when it began.
+    # The store's count of events when it began.
     records: int
     accepted: bool
     reason: str

@@ -10,7 +10,7 @@ from store.journal import Span
 
 
 class Record(msgspec.Struct, gc=False):
-    """A record that has not been through Kafka."""
+    """All that matinee reads of a record, from Kafka or not."""
 
     value: bytes | None
     timestamp: int

@@ -10,12 +10,13 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
 from recommender import limits
 from recommender.errors import MatineeError, Unavailable
+from recommender.intake import Delivered
 
 TIMEOUT_SECONDS = 15
 
@@ -205,7 +206,7 @@ class Broker:
             found = await self._probe.offsets_for_times(dict.fromkeys(partitions, time_ms))
         return {partition: tuple(first) for partition, first in found.items() if first}
 
-    async def read(self, ends: dict[TopicPartition, int]) -> AsyncIterator[list[ConsumerRecord]]:
+    async def read(self, ends: dict[TopicPartition, int]) -> AsyncIterator[list[Delivered]]:
         """All that these partitions still hold before those offsets."""
         beginnings = await self.beginnings(list(ends))
         waiting = {partition for partition in ends if beginnings[partition] < ends[partition]}
@@ -219,7 +220,7 @@ class Broker:
             while waiting:
                 async with self.address.call():
                     before = [await consumer.position(p) for p in waiting]
-                    found: dict[TopicPartition, list[ConsumerRecord]] = {}
+                    found: dict[TopicPartition, list[Delivered]] = {}
                     while not found and before == [await consumer.position(p) for p in waiting]:
                         found = await consumer.getmany(*waiting, timeout_ms=200, max_records=10_000)
                     done = {p for p in waiting if await consumer.position(p) >= ends[p]}
@@ -230,7 +231,7 @@ class Broker:
         finally:
             await _stop(consumer)
 
-    async def read_all(self, topic: str) -> AsyncIterator[list[ConsumerRecord]]:
+    async def read_all(self, topic: str) -> AsyncIterator[list[Delivered]]:
         async for records in self.read(await self.ends(await self.partitions(topic))):
             yield records
 

@@ -14,13 +14,14 @@ from functools import partial
 from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from faust.transport.drivers import aiokafka as driver
 from faust.types.tuples import TP, ConsumerMessage
 
 from recommender.errors import MatineeError
 from store.journal import Span
-from streams.batch import Batch
+from streams.batch import Batch, Record
 from streams.broker import Address
 
 T = TypeVar("T")
@@ -31,6 +32,14 @@ _RECORDS_AT_ONCE = 40_000
 # An idle topic gets an empty batch this often, which finds a store that has gone back in time.
 _IDLE_SECONDS = 2
 _LOST_PLACE = (errors.OffsetOutOfRangeError, errors.NoOffsetForPartitionError)
+
+
+def _light_record(_: PartitionRecords, place: TopicPartition, record: Any) -> Record:
+    return Record(record.value, record.timestamp, place.partition, record.offset)
+
+
+# aiokafka's own record has eleven fields, and takes as long to build as an event takes to check.
+PartitionRecords._consumer_record = _light_record
 
 
 class _Thread(driver.AIOKafkaConsumerThread):

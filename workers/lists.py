@@ -29,6 +29,7 @@ from workers.view import View
 # Users at a time: few enough that a request waits only milliseconds for its turn.
 _SLICE = 16
 _ITEMS_PER_USER = 2
+_LONG_QUEUE, _RATERS_AT_ONCE = 1000, 20_000
 _LISTS_TO_SEARCH_AT_ONCE = 250
 # Shares of the time.
 _UNDER_BACKLOG, _SWEEPING = 0.03, 0.25
@@ -42,6 +43,7 @@ class _Work:
     # The stream positions that the lists reflect once this work is done.
     positions: list[int] | None = None
     sent: float = float("inf")
+    has_rows: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.users or self.items)
@@ -182,8 +184,14 @@ class _Shift:
         due, later, started = self._due, self._later, time.monotonic()
         if self._searches:
             return
-        # A long queue is written in larger slices, which cost less for each list.
-        size = _SLICE * (4 if len(due.users) + len(due.items) > 1000 else 1)
+        # A long queue needs most rows anyway, and larger slices cost less for each list.
+        long = len(due.users) + len(due.items) > _LONG_QUEUE
+        if long and not due.has_rows and not self._writer.backlog:
+            due.has_rows = not self.view.state.cache_rows(_RATERS_AT_ONCE)
+            await asyncio.sleep(0)
+            if not later:
+                return
+        size = _SLICE * (4 if long else 1)
         users, items = due.take(size)
         later.users.difference_update(users)
         later.items.difference_update(items)

@@ -17,11 +17,12 @@ import sys
 import time
 import uuid
 from functools import partial
-from importlib.metadata import version
 
 import msgspec
 
+from recommender import model
 from recommender.errors import Unavailable
+from recommender.ranking import features
 from store.connection import patiently
 from store.database import Store
 from store.models import LEASE_SECONDS, Report
@@ -48,7 +49,9 @@ class Job(msgspec.Struct):
 
 def settings_stamp(settings: WorkerSettings) -> str:
     """Changes when a model trained before would no longer be the right one."""
-    described = msgspec.json.encode([version("matinee"), settings.tuning({})], order="sorted")
+    described = msgspec.json.encode(
+        [model.FORMAT, features.NAMES, settings.tuning({})], order="sorted"
+    )
     return hashlib.sha256(described).hexdigest()[:12]
 
 
@@ -86,9 +89,8 @@ class Trainer:
 
     async def _due(self) -> int | None:
         """If it is time to retrain unasked, the version of the last training."""
-        streams = await self._store.journal.progress()
-        records = sum(stream.records for stream in streams)
-        before, self._reviewed = self._reviewed, (records, [stream.head for stream in streams])
+        records = await self._store.journal.events_taken()
+        before, self._reviewed = self._reviewed, (records, await self._store.journal.heads())
         calm = (
             before is not None
             and records - before[0] < _CALM_RECORDS_PER_REVIEW
@@ -134,7 +136,7 @@ class Trainer:
         if process.returncode:
             reason = f"the training process ended with status {process.returncode}: see the log"
             log.error("Training failed: %s", reason)
-            records = sum(stream.records for stream in await self._store.journal.progress())
+            records = await self._store.journal.events_taken()
             now = time.time()
             report = Report(now, now - started, records, False, reason, True, self._stamp)
             await self._store.models.publish(job.token, job.ticket, report, b"", ())

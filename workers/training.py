@@ -27,7 +27,7 @@ async def _run(job: Job) -> None:
     store = await patiently(lambda: Store.open(redis, settings.namespace, settings.shards))
 
     async def read() -> tuple[int, State, Model | None]:
-        records = sum(stream.records for stream in await store.journal.progress())
+        records = await store.journal.events_taken()
         mirror = snapshot.empty_mirror(settings, await store.facts())
         await snapshot.load(store, mirror)
         raw, current = await store.models.get((await store.roster.call()).model), None

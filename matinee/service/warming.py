@@ -39,3 +39,4 @@ def warm_serving() -> None:
     mirror.essentials("u", profiles[b"u"])
     mirror.state.latest(np.zeros(1, np.int32))
     mirror.state.taken_off(0)
+    mirror.state.cache_rows(1)

@@ -65,7 +65,7 @@ class Comparison:
         if kind == NO_ROW:
             return True
         row = self._served.row(served)
-        exact = exact_row(self._fresh.tables, np.int32(fresh), len(self._fresh.items))
+        exact = exact_row(self._fresh.tables, fresh, len(self._fresh.items))
         hashes = self._served.item_stats["hash"][row["item"]]
         exact_hashes = self._fresh.item_stats["hash"][exact["item"]]
         _, own, theirs = np.intersect1d(hashes, exact_hashes, return_indices=True)

@@ -35,7 +35,7 @@ class Mirror:
         self.stored = np.zeros((0, 2), np.int64)
 
     def apply(self, bundle: bytes) -> Touched:
-        unpacked, users, records = self._read(bundle)
+        named, users, records = self._read(bundle)
         if len(self.stored) < len(self.state.users):
             self.stored = enlarged(self.stored, len(self.state.users))
         np.add.at(self.stored[:, 0], users, 1)
@@ -51,7 +51,6 @@ class Mirror:
             else:
                 self.forgets[user] = max(order, self.forgets.get(user, order))
                 relatives |= self.families.members(user)
-        named = self.state.users.find(unpacked.user_ids)
         guests = self.families.links.keys() & named.tolist() if self.families.links else set()
         if guests:
             for guest in guests:
@@ -91,7 +90,8 @@ class Mirror:
             return False
         return True
 
-    def _read(self, bundle: bytes) -> tuple[packing.Unpacked, np.ndarray, np.ndarray]:
+    def _read(self, bundle: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The users that the bundle names, each record's user, and the records."""
         state = self.state
         unpacked = packing.unpack(bundle)
         records = unpacked.records(state.kinds.by_code, state.kinds.ranks)
@@ -100,7 +100,8 @@ class Mirror:
         records["item"][rows] = state.add_items(item_ids)
         merges = unpacked.merge_rows(records)
         records["item"][merges] = state.add_users([unpacked.ids[row] for row in merges])
-        return unpacked, state.add_users(unpacked.user_ids)[unpacked.user], records
+        named = state.add_users(unpacked.user_ids)
+        return named, named[unpacked.user], records
 
     def _forget(self, order: tuple[int, ...]) -> np.ndarray:
         record = np.zeros(1, RECORD)

@@ -192,7 +192,7 @@ def _merge(tables: Tables, user: int, incoming: np.ndarray, replace: bool) -> No
     totals.longest = max(totals.longest, stands)
     _account(tables, user, old[:stood], old_twin, np.int64(-1))
     _account(tables, user, new[:stands], new_twin, np.int64(1))
-    if totals.rows:
+    if totals.has_rows:
         # Adding first keeps a re-rated pair from falling out of a cut row on its way through zero.
         shift_pairs(tables, new[:stands], new_twin, np.int64(1))
         shift_pairs(tables, old[:stood], old_twin, np.int64(-1))

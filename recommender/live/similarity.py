@@ -45,8 +45,15 @@ def row(tables: Tables, item: int) -> np.ndarray:
         state.row = CUT_ROW if len(found) > tables.totals[0].row_size else WHOLE_ROW
         state.drift = 0
         tables.rows[item] = found[: tables.totals[0].row_size]
-        tables.totals[0].rows += 1
+        tables.totals[0].has_rows = 1
     return tables.rows[item]
+
+
+@kernel
+def cache_rows(tables: Tables, items: np.ndarray) -> None:
+    """Apart from the kernels that read rows, so that `row` is compiled into only one."""
+    for item in items:
+        row(tables, np.int64(item))
 
 
 @kernel
@@ -137,7 +144,6 @@ def _change(tables: Tables, item: int, other: int, users: int, product: int, aft
     if outgrown or state.drift > totals.window * (state.count // 5 + 4):
         state.row = NO_ROW
         tables.rows[item] = np.empty(0, NEIGHBOUR)
-        totals.rows -= 1
         return
     if missing:
         if state.row == CUT_ROW:

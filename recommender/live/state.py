@@ -1,7 +1,10 @@
 """One process's copy of all profiles and the catalogue, with what follows from them."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 
 import numpy as np
 
@@ -11,6 +14,11 @@ from recommender.live import columns, profiles, similarity, tables, trends
 from recommender.live.kinds import Kinds
 from recommender.table import EventTable
 from recommender.tuning import Tuning
+
+_CORES = min(os.cpu_count() or 1, 4)
+_POOL = ThreadPoolExecutor(_CORES)
+# Picking a row's strongest costs about as much as this many raters.
+_RATERS_PER_ROW = 30
 
 Stars = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -31,8 +39,7 @@ class Numbering:
 
     def find(self, ids: Iterable[str]) -> np.ndarray:
         """Their numbers, with -1 for an unknown id."""
-        number = self.numbers.get
-        return np.array([number(name, -1) for name in ids], np.int32)
+        return np.fromiter(map(self.numbers.get, ids, repeat(-1)), np.int32)
 
     def add(self, ids: Sequence[str]) -> np.ndarray:
         found = self.find(ids)
@@ -167,6 +174,16 @@ class State:
 
     def row(self, item: int) -> np.ndarray:
         return similarity.row(self.tables, item)
+
+    def cache_rows(self, raters: int) -> bool:
+        """Compute missing rows on several cores, up to about so many raters each. False if none."""
+        stats = self.item_stats
+        missing = np.flatnonzero((stats["row"] == tables.NO_ROW) & (stats["count"] > 0))
+        shares = (stats["count"][missing] + _RATERS_PER_ROW).cumsum() // raters
+        parts = [missing[shares == share].astype(np.int32) for share in np.unique(shares)[:_CORES]]
+        handles = [tables.with_sums(self.tables, np.zeros_like(self._sums)) for _ in parts]
+        list(_POOL.map(similarity.cache_rows, handles, parts))
+        return bool(parts)
 
     def events(self, users: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The standing events of these users, or of all, as `merge` takes them."""

@@ -69,7 +69,7 @@ TOTALS = np.dtype(
         ("star_count", "i8"),
         ("star_sum", "i8"),
         ("longest", "i8"),  # the most standing events that one user has had
-        ("rows", "i8"),  # cached
+        ("has_rows", "i8"),  # whether a similarity row was ever cached
         ("now", "i8"),  # the hour that trends are measured from
         ("newer", "i8"),  # events in later hours than `now`
         ("trend_now", "i8"),  # the hour that `trends` was summed for
@@ -140,6 +140,15 @@ def new_tables(*arrays: np.ndarray) -> Tables:
         decay,
         takes_off,
         totals,
+    )
+
+
+@kernel
+def with_sums(t: Tables, sums: np.ndarray) -> Tables:
+    """The same tables with scratch of their own, so that another thread can compute other rows."""
+    lists = (t.profiles, t.standing, t.raters, t.rows)
+    return Tables(
+        *(*lists, t.items, t.trends, t.slots, sums, t.hours, t.decay, t.takes_off, t.totals)
     )
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recommender.live.similarity import cache_rows
 from recommender.live.state import id_hash
 from recommender.ranking import pairs
 from recommender.ranking.audience import Audience
@@ -54,7 +55,7 @@ def _nearness(ranker: Ranker, item: np.ndarray, others: np.ndarray) -> np.ndarra
     near = pairs.by_content(ranker.content.values.vectors, item, others, ranker.scratch)[0]
     if near.any():
         return near
-    pairs.cache_rows(ranker.state.tables, item)
+    cache_rows(ranker.state.tables, item)
     near = pairs.by_users(ranker.state.tables, item, others)[0]
     return near / (near.max() or 1)
 

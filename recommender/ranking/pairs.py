@@ -4,16 +4,8 @@ import numpy as np
 
 from recommender.compiled import kernel
 from recommender.content.vectors import Vectors
-from recommender.live.similarity import row
 from recommender.live.tables import Tables
 from recommender.ranking.tally import row_scale
-
-
-@kernel
-def cache_rows(tables: Tables, items: np.ndarray) -> None:
-    """Apart from the kernels that read rows, so that `row` is compiled into only one."""
-    for item in items:
-        row(tables, np.int64(item))
 
 
 @kernel

@@ -7,6 +7,7 @@ import numpy as np
 from recommender.content.index import ContentIndex
 from recommender.content.nearest import candidates
 from recommender.content.scores import bag_of_items
+from recommender.live.similarity import cache_rows
 from recommender.ranking import features as f
 from recommender.ranking import tally
 from recommender.ranking.audience import NO_ITEMS
@@ -14,7 +15,6 @@ from recommender.ranking.blend import PADDING
 from recommender.ranking.candidates import admit, close_taken, strongest
 from recommender.ranking.describe import describe_items, describe_user
 from recommender.ranking.leaders import SPANS, Leaders, trend_keys
-from recommender.ranking.pairs import cache_rows
 from recommender.ranking.seeds import AGAINST, MOST_SEEDS, Seeds, pick_seeds
 from recommender.ranking.shelf import Shelf
 from recommender.ranking.stars import Stars
