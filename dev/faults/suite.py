@@ -84,7 +84,8 @@ def run(fleet: Fleet, events: int, faults: Sequence[Fault], seed: int) -> Result
             result.recoveries[name].append(seconds)
             print(f"{done + 1}/{len(faults)} {name}: {seconds:.1f} s", file=sys.stderr)
     finally:
-        traffic.finish()
+        traffic.stop()
+    traffic.finish()
     expected = traffic.ledger.standing()
     result.failures = list(failures(fleet, expected, traffic.poisoned))
     result.standing, result.poisoned, result.exits = len(expected), traffic.poisoned, fleet.exits

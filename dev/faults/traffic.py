@@ -86,10 +86,12 @@ class Traffic:
             self._patch(item, title=f"Film {item}", attributes={"genres": [f"g{item % 7}"]})
         self._thread.start()
 
-    def finish(self) -> None:
-        """Send the rest at once, and wait for Kafka to acknowledge everything."""
+    def stop(self) -> None:
         self._ending.set()
         self._thread.join()
+
+    def finish(self) -> None:
+        """Send the rest at once, and wait for Kafka to acknowledge everything."""
         self._send(self.left)
         if self._producer.flush(_FLUSH_SECONDS) or self._undelivered:
             raise MatineeError(f"Kafka did not take every record: {self._undelivered[:3]}")
