@@ -1,5 +1,6 @@
 """serve, demo, config and compile."""
 
+import os
 from typing import Annotated, Any
 
 import typer
@@ -54,6 +55,8 @@ def serve(
         namespace=namespace,
         api_key=api_key,
     )
+    # A request multiplies small matrices, on which BLAS's threads only wait for each other.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     listener = listen(settings.host, settings.port)
     from matinee.service import running
 
