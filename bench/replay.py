@@ -1,4 +1,4 @@
-"""`matinee evaluate`'s protocol through a running service's HTTP calls, beside `evaluate` itself."""
+"""The protocol of `matinee evaluate` through a running service, beside `evaluate` itself."""
 
 import argparse
 import json
