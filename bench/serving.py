@@ -108,7 +108,8 @@ def _lookup_rate(service: Service, users: list[str]) -> float:
         producer.flush()
         while answered < count:
             replies = consumer.consume(min(count - answered, 1000), 60)
-            assert replies and all(b'"items"' in reply.value() for reply in replies)
+            failures = [reply.value() for reply in replies if b'"items"' not in reply.value()]
+            assert replies and not failures, failures[:1]
             answered += len(replies)
     rate = _LOOKUPS / (time.perf_counter() - started)
     consumer.close()

@@ -140,11 +140,12 @@ class ReplyTopics:
                 if name not in self._known and len(self._known) <= REPLY_TOPICS:
                     await _create(admin, {name: _REPLIES})
                     self._known.add(name)
-        if name not in self._known:
-            raise MatineeError(
-                f"the topic {name} does not exist, and matinee creates at most {REPLY_TOPICS}"
-                " reply topics: create it, or delete unused ones"
-            )
+                if name in self._known:
+                    return
+        raise MatineeError(
+            f"the topic {name} does not exist, and matinee creates at most {REPLY_TOPICS}"
+            " reply topics: create it, or delete unused ones"
+        )
 
 
 async def describe_topics(address: Address, topics: Topics) -> list[TopicConfig]:

@@ -126,6 +126,7 @@ class Address:
 class Broker:
     def __init__(self, address: Address, topics: Topics) -> None:
         self.address, self.topics = address, topics
+        self._queues: defaultdict[tuple[str, int], asyncio.Lock] = defaultdict(asyncio.Lock)
         self._producer = AIOKafkaProducer(
             **address.client_options(),
             acks="all",
@@ -168,7 +169,10 @@ class Broker:
                 if batch.append(key=key, value=value, timestamp=now) is None:
                     break
             count = batch.record_count()
-            written = await (await self._producer.send_batch(batch, topic, partition=partition))
+            # aiokafka times out early when many batches queue for one partition.
+            async with self._queues[topic, partition]:
+                sending = await self._producer.send_batch(batch, topic, partition=partition)
+            written = await sending
             sent, end = sent + count, written.offset + count
         return end
 

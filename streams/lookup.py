@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 MAX_AGE_MS = 60_000
 _REQUEST_BYTES = 2 * limits.RECORD_BYTES
 _REPLY_BYTES = 1_000_000
-_ANSWERS_AT_ONCE = 32
+_ANSWERS_AT_ONCE, _SENDS_IN_FLIGHT = 64, 8
 
 
 class _Envelope(msgspec.Struct):
@@ -68,6 +68,8 @@ class Lookup:
                 self._sending.add(task)
                 task.add_done_callback(self._sending.discard)
             await asyncio.sleep(0)
+            while len(self._sending) > _SENDS_IN_FLIGHT:
+                await asyncio.wait(self._sending, return_when=asyncio.FIRST_COMPLETED)
         if refused:
             rejections = await reject(self._broker, batch.topic, refused)
             await self._store.journal.note_rejections(rejections)

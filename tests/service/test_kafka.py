@@ -223,6 +223,14 @@ def test_the_lookup_agent_answers_as_http_does(service, producer, kafka):
     assert (key, own["source"], len(own["items"])) == (b"own", "trending", 10)
 
 
+def test_a_flood_of_lookups_is_answered_in_full(service, producer, kafka):
+    replies = f"{service.namespace}.replies.flood"
+    asked = [{"id": number, "n": 1, "reply_to": replies} for number in range(8000)]
+    producer(f"{service.namespace}.requests", asked)
+    answers = consume(kafka, replies, lambda records: len(records) == len(asked))
+    assert {answer["id"] for _, answer in answers if answer["items"]} == set(range(8000))
+
+
 def test_topics_are_made_to_last(service, kafka):
     admin = AdminClient({"bootstrap.servers": kafka})
     for name, partitions in ("ratings", 12), ("items", 1):
