@@ -23,7 +23,7 @@ def decay_table() -> np.ndarray:
 
 
 @kernel(inline="always")
-def _age(hours: int) -> int:
+def _age(hours: int) -> np.uint32:
     return np.uint32(min(max(hours, 0), _OLDEST_AGE - 1))
 
 

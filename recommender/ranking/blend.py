@@ -54,6 +54,8 @@ DEFAULT = linear_blend(f.DEFAULTS)
 BY_CONTENT = linear_blend(
     f.DEFAULTS * np.where(f.SIGNAL_OF[f.FIT] == f.SIGNAL_OF, 6, 1).astype("f4")
 )
+# With stated tastes and no history, there is no evidence to take popularity out of.
+BY_WISHES = linear_blend(np.abs(f.DEFAULTS))
 
 
 @kernel(fastmath={"contract"})

@@ -14,7 +14,7 @@ from recommender.content.similar import similar_lists
 from recommender.live.tables import ONE, TREND_DAYS
 from recommender.query import Query
 from recommender.ranking.audience import NO_EVENTS, NO_ITEMS, Audience, Member
-from recommender.ranking.blend import BY_CONTENT, Blend, logits
+from recommender.ranking.blend import BY_CONTENT, BY_WISHES, Blend, logits
 from recommender.ranking.ranker import MOST_CANDIDATES, Ranker, Reading
 from recommender.ranking.seeds import Seeds
 from recommender.selection import top
@@ -96,8 +96,8 @@ def score(ranker: Ranker, blend: Blend, audience: Audience, boosts: Boosts) -> S
     if places and len(wanted):
         added["new-item"] = _lift(total, items, wanted, places)
     _to_scores(total, items, ranker.state.item_stats)
-    by_content = all(view.blend is BY_CONTENT for view in views)
-    return Scored(items, total, "content" if by_content else "hybrid", views, added)
+    source = "hybrid" if any(view.blend is blend for view in views) else "content"
+    return Scored(items, total, source, views, added)
 
 
 def rest(ranker: Ranker, scored: Scored, boosts: Boosts, ceiling: float) -> np.ndarray:
@@ -112,9 +112,9 @@ def rest(ranker: Ranker, scored: Scored, boosts: Boosts, ceiling: float) -> np.n
 
 
 def _view(ranker: Ranker, blend: Blend, reading: Reading, items: np.ndarray) -> View:
-    return View(
-        reading.seeds, ranker.describe(reading, items), blend if reading.neighbours else BY_CONTENT
-    )
+    if not reading.neighbours:
+        blend = BY_CONTENT if len(reading.line) else BY_WISHES
+    return View(reading.seeds, ranker.describe(reading, items), blend)
 
 
 def _described(ranker: Ranker, reading: Reading) -> bool:
