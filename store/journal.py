@@ -37,8 +37,8 @@ local function is_new()
   return #step.spans == 0
 end
 
-local function finish(change)
-  if #change > 0 then
+local function finish(change, even_if_empty)
+  if #change > 0 or even_if_empty then
     local previous = redis.call('HGET', progress, 'head') or '0'
     local now = redis.call('TIME')
     local head = string.format('%.0f', math.max(previous + 1, now[1] * 1e6 + now[2]))
@@ -63,6 +63,7 @@ local function finish(change)
 end
 """
 _ANNOUNCE = STEP + "return finish(ARGV[2])"
+_TOUCH = STEP.replace("#!lua", "#!lua flags=allow-oom") + "return finish('', true)"
 
 
 class Behind(MatineeError):
@@ -137,6 +138,10 @@ class Journal:
     async def announce_reload(self) -> None:
         """Have every process load the store again."""
         await self._redis.call(*self.step(_ANNOUNCE, self._keys.catalogue_stream, RELOAD))
+
+    async def touch(self) -> None:
+        """Give each stream an empty entry, which lifts it above any position that it has lost."""
+        await self._redis.run([self.step(_TOUCH, stream) for stream in self._keys.streams])
 
     async def note_rejections(self, rejections: Sequence[Rejection]) -> None:
         await self._redis.call(*self.step(_ANNOUNCE, 0, b"", rejections=rejections))

@@ -126,6 +126,9 @@ class Replica:
         view = await self._empty_view()
         view.positions = positions
         await snapshot.load(self._store, view.mirror)
+        if self.writes_lists:
+            # On a cluster, lists' versions can outlive the streams that they were counted from.
+            await journal.touch()
         heads = await journal.heads()
         while not reached(view.positions, heads):
             await self._follow(view, self._store.keys.streams)

@@ -119,3 +119,16 @@ def test_reply_topics_are_created_up_to_a_limit(service, broker):
     assert key == b"over" and f"at most {REPLY_TOPICS}" in answer["error"]
     assert f"{replies}.over" not in admin.names()
     done(admin.delete_topics(others))
+
+
+def test_lists_are_written_although_their_versions_outlived_a_stream(service):
+    async def lose_the_catalogues_stream(store):
+        # As when one node of a cluster is emptied; the offsets stay, so nothing refills it.
+        progress, stream = (store.keys.of_stream(8, name) for name in ("progress", "stream"))
+        await store.redis.run([("HDEL", progress, "head"), ("DEL", stream)])
+
+    service.settle()
+    with_store(service, lose_the_catalogues_stream)
+    first = ids(stored(service, "recs:u6"))[0]
+    service.post("/v1/events", rating("u6", first))
+    wait_until(lambda: first not in ids(stored(service, "recs:u6")), "the list", 60)
