@@ -58,7 +58,7 @@ def loopback_container(image: str, inside: int, outside: int) -> Any:
 
     # testcontainers publishes ports on every interface, that of its clean-up container too.
     testcontainers_config.ryuk_disabled = True
-    container = DockerContainer(image)
+    container: Any = DockerContainer(image)
     container.ports = {f"{inside}/tcp": (HOST, outside)}
     return container
 
