@@ -24,7 +24,7 @@ class Fleet:
         self.api, self.trainer = self.service("api"), self.service("trainer")
         self.services = [*self.agents, self.api, self.trainer]
         self.topics = Topics(self.api.namespace)
-        # The last line of each process that ended with a failure of its own accord.
+        # The status and last line of each process that ended with a failure of its own accord.
         self.exits: list[str] = []
         self._ending = threading.Event()
         self._supervisor = threading.Thread(target=self._supervise, daemon=True)
@@ -55,5 +55,6 @@ class Fleet:
             for service in self.services:
                 if status := service.process.poll():
                     if status != -signal.SIGKILL:
-                        self.exits.append(service.log.read_text().splitlines()[-1])
+                        last = service.log.read_text().rstrip().rpartition("\n")[2]
+                        self.exits.append(f"status {status}: {last}")
                     service.launch()

@@ -52,7 +52,9 @@ def frozen(pid: int) -> Iterator[None]:
     try:
         yield
     finally:
-        os.kill(pid, signal.SIGCONT)
+        # If it has died meanwhile, the supervisor reports that.
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
 
 
 def agent_killed(scene: Scene) -> Iterator[None]:
