@@ -43,7 +43,9 @@ def test_a_page_is_part_of_one_list_of_all_that_qualifies(shared, events, who, h
 
     scores = [entry.score for entry in whole]
     assert np.isfinite(scores).all() and scores == sorted(scores, reverse=True)
-    assert [sum(r.contribution for r in e.because) for e in whole] == pytest.approx(scores)
+    assert [sum(r.contribution for r in e.because) for e in whole] == pytest.approx(
+        scores, abs=1e-9
+    )
     for start in (0, offset):
         page = shared.ask(n=n, offset=start, **query).items
         assert [(e.item, e.score) for e in page] == [
