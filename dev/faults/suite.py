@@ -76,7 +76,7 @@ def run(fleet: Fleet, events: int, faults: Sequence[Fault], seed: int) -> Result
         for done, fault in enumerate(faults):
             # The events are spread over the faults that remain, at the pace so far.
             pace = (time.monotonic() - started + 3 * _USUAL_FAULT_SECONDS) / (done + 3)
-            traffic.rate = traffic.left / (pace * (len(faults) - done + 1))
+            traffic.seconds = pace * (len(faults) - done + 1)
             scene.pause()
             with contextlib.contextmanager(fault)(scene):
                 seconds = _recovery_seconds(fleet, traffic)

@@ -58,10 +58,13 @@ def item_count(events: int) -> int:
 
 
 class Traffic:
-    """Sends `rate` events a second, half of them keyed, and one catalogue patch each second."""
+    """Sends events, half of them keyed, and one catalogue patch each second.
+
+    It goes at the rate that would spread those left over `seconds`, and so never runs dry.
+    """
 
     def __init__(self, kafka: str, topics: Topics, total: int, seed: int) -> None:
-        self.ledger, self.left, self.rate, self.poisoned = Ledger(), total, 0.0, 0
+        self.ledger, self.left, self.seconds, self.poisoned = Ledger(), total, float("inf"), 0
         self._topics, self._events = topics, seeded_events(total, seed)
         self._rng, self._items = random.Random(seed), item_count(total)
         self._probes = count()
@@ -116,7 +119,7 @@ class Traffic:
         owed, before = 0.0, time.monotonic()
         while not self._ending.wait(_TICK_SECONDS):
             now = time.monotonic()
-            owed += self.rate * (now - before)
+            owed += self.left / self.seconds * (now - before)
             self._send(int(owed))
             if int(now) != int(before):
                 self._patch(self._rng.randrange(self._items), hidden=self._rng.random() < 0.1)
