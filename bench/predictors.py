@@ -1,6 +1,6 @@
 """Our predictors beside Surprise called directly, on the splits that `matinee compare` makes.
 
-    python bench/predictors.py RATINGS [--items FILE] [--trials 3] [--methods svd,rsvd]
+    ./run bench predictors RATINGS [--items FILE] [--trials 3] [--methods svd,rsvd]
 
 "Served" is the RMSE with every user folded in, as the service does. Times are processor seconds.
 """
@@ -82,7 +82,3 @@ def main() -> None:
         means = np.mean([measure(name, ratings, trial) for trial in range(given.trials)], axis=0)
         cells = ["" if np.isnan(mean) else f"{mean:.4f}" for mean in means]
         print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()

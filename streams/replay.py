@@ -50,7 +50,7 @@ class Replay:
         topics, found = self._broker.topics, set()
         async for records in self._broker.read_all(topics.rejected):
             for record in records:
-                if b"history_limit" in (record.value or b""):
+                if record.value and b"history_limit" in record.value:
                     letter = msgspec.json.decode(record.value, type=_Rejected)
                     if letter.topic == topics.ratings and "history_limit" in letter.reason:
                         found.add((letter.partition, letter.offset))

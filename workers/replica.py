@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from recommender.engine import Engine
 from recommender.errors import MatineeError
 from recommender.live.packing import Damaged
 from recommender.model import Model
@@ -197,18 +198,19 @@ class Replica:
         wanted = {current, *self._settings.pinned_models} - {0} - self._unusable
         if wanted == view.engines.keys() - {0} and view.model == (current in wanted) * current:
             return
-        models: dict[int, Model | None] = {}
+        engines: dict[int, Engine] = {}
         for version in wanted:
             if version in view.engines:
-                models[version] = None
+                engines[version] = view.engines[version]
             elif raw := await self._store.models.get(version):
                 try:
-                    models[version] = await asyncio.to_thread(Model.from_bytes, raw)
+                    model = await asyncio.to_thread(Model.from_bytes, raw)
+                    engines[version] = Engine(view.state, view.content, model)
                 except MatineeError as error:
                     log.error("Model %d cannot be served: %s", version, error)
                     self._unusable.add(version)
-        if models.keys() != view.engines.keys() - {0} or current != view.model:
-            view.use_models(current, models)
+        if engines.keys() != view.engines.keys() - {0} or current != view.model:
+            view.use_models(current, engines)
             self.changed.set()
 
     def has_reached(self, positions: list[int]) -> bool:

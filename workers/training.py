@@ -9,6 +9,7 @@ import threading
 import time
 
 import msgspec
+import psutil
 
 from recommender.errors import MatineeError
 from recommender.learning import train
@@ -38,7 +39,7 @@ async def _run(job: Job) -> None:
     records, state, current = await patiently(read)
     model, stamp = b"", settings_stamp(settings)
     try:
-        outcome = train(state, current)
+        outcome = train(state, current, psutil.virtual_memory().available)
     except MatineeError as error:
         report = Report(0, 0, records, False, str(error), failed=True, settings=stamp)
     else:

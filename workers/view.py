@@ -11,7 +11,6 @@ from recommender.content.index import ContentIndex
 from recommender.content.similar import similar
 from recommender.engine import Engine
 from recommender.live.mirror import Mirror
-from recommender.model import Model
 from recommender.query import ItemList, Query, Ranked, SimilarBy
 from recommender.trials import Experiment, Variant
 from store.database import Facts
@@ -68,12 +67,9 @@ class View:
     def engine(self) -> Engine:
         return self.engines[self.model]
 
-    def use_models(self, current: int, models: dict[int, Model | None]) -> None:
-        """Serve these versions, with None for one that is loaded already."""
-        self.engines = {0: self.engines[0]} | {
-            version: Engine(self.state, self.content, model) if model else self.engines[version]
-            for version, model in models.items()
-        }
+    def use_models(self, current: int, engines: dict[int, Engine]) -> None:
+        """Serve these versions. Version 0, which needs no model, always stays."""
+        self.engines = {0: self.engines[0]} | engines
         self.model = current if current in self.engines else 0
         self._recipes = {None: Recipe(None, self.model, PLAIN.method, PLAIN.diversity)}
         for name, variant in self.experiment.variants.items():

@@ -5,11 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from matinee.cli.common import (
-    ApiKey,
     AsJson,
-    Config,
-    Url,
-    connect,
+    calls_service,
     option,
     print_json,
     print_table,
@@ -25,7 +22,9 @@ ItemName = Annotated[str, typer.Argument(help="An item's id or title.")]
 Count = Annotated[int, option("n", "How many items.", "N", "-n")]
 
 
+@calls_service
 def recommend(
+    client: "Client",
     users: Annotated[
         list[str] | None, typer.Argument(metavar="[USER]...", help="One user, a group, or nobody.")
     ] = None,
@@ -51,9 +50,6 @@ def recommend(
     explore: Annotated[float, option("explore", "0 to 1: try little-known items.")] = 0.0,
     explain: Annotated[bool, option("explain", "Show the reasons for each item.")] = False,
     as_json: AsJson = False,
-    url: Url = None,
-    api_key: ApiKey = None,
-    config: Config = None,
 ) -> None:
     """Show a list for a user, a group or a visitor.
 
@@ -61,7 +57,6 @@ def recommend(
     """
     from matinee.cli import query_options
 
-    client = connect(url, api_key, config)
     query = {
         **({"user": users[0]} if users and len(users) == 1 else {"users": users or []}),
         "ratings": {item_id(client, k): v for k, v in query_options.ratings(rate or []).items()},
@@ -79,7 +74,9 @@ def recommend(
     show_list(client.call("POST", "/v1/recommendations", json=query), as_json, offset)
 
 
+@calls_service
 def similar(
+    client: "Client",
     item: ItemName,
     n: Count = 10,
     by: Annotated[
@@ -89,31 +86,25 @@ def similar(
         str | None, option("attributes", "Limit content to these.", "NAME,...")
     ] = None,
     as_json: AsJson = False,
-    url: Url = None,
-    api_key: ApiKey = None,
-    config: Config = None,
 ) -> None:
     """Show the items nearest to one."""
-    client = connect(url, api_key, config)
     name = item_id(client, item, must_exist=True)
     show_list(
         client.call("GET", "/v1/similar", item=name, n=n, by=by, attributes=attributes), as_json
     )
 
 
+@calls_service
 def predict(
+    client: "Client",
     user: Annotated[
         str, typer.Argument(help="A user's id; given alone, the item to get the mean of.")
     ],
     item: Annotated[str | None, typer.Argument(help="An item's id or title.")] = None,
     method: Annotated[str | None, option("method", "A predictor; rsvd by default.", "NAME")] = None,
     as_json: AsJson = False,
-    url: Url = None,
-    api_key: ApiKey = None,
-    config: Config = None,
 ) -> None:
     """Predict a user's rating of an item."""
-    client = connect(url, api_key, config)
     who, what = (None, user) if item is None else (user, item)
     found = client.call("GET", "/v1/predict", user=who, item=item_id(client, what), method=method)
     if as_json:
@@ -122,16 +113,14 @@ def predict(
     typer.echo(f"{found['rating']:.2f} ({found['method']}{caveat})")
 
 
+@calls_service
 def why(
+    client: "Client",
     user: User,
     item: ItemName,
     as_json: AsJson = False,
-    url: Url = None,
-    api_key: ApiKey = None,
-    config: Config = None,
 ) -> None:
     """Say why an item is, or is not, on a user's list."""
-    client = connect(url, api_key, config)
     found = client.call("GET", "/v1/why", user=user, item=item_id(client, item))
     if as_json:
         return print_json(found)

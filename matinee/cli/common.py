@@ -1,9 +1,11 @@
 """What the commands share: options, finding the service, and printing."""
 
 import contextlib
+import inspect
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,15 +25,40 @@ ApiKey = Annotated[str | None, option("api-key", "The service's key, if it has o
 Config = Annotated[Path | None, option("config", "A TOML file of settings.", "FILE")]
 AsJson = Annotated[bool, option("json", "Print JSON.")]
 
+Command = Callable[..., Any]
+
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def connect(url: str | None, api_key: str | None, config: Path | None) -> "Client":
+def shared_options(make: Command, name: str) -> Callable[[Command], Command]:
+    """Gives a command the options of `make`, and passes it the result as its parameter `name`."""
+    shared = inspect.signature(make).parameters
+
+    def decorate(command: Command) -> Command:
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
+
+        @wraps(command)
+        def run(**arguments: Any) -> None:
+            made = make(**{option: arguments.pop(option) for option in shared})
+            command(**arguments, **{name: made})
+
+        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+def _connect(url: Url = None, api_key: ApiKey = None, config: Config = None) -> "Client":
     from matinee.client import Client
     from matinee.settings import load_settings
 
     settings = load_settings(config, url=url, api_key=api_key)
     return Client(settings.url, settings.api_key or settings.read_key)
+
+
+calls_service = shared_options(_connect, "client")
 
 
 def plain(value: object) -> str:

@@ -1,11 +1,10 @@
 """The options of every command that reads files. Nothing heavy is imported until one runs."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+
+from matinee.cli.common import shared_options
 
 if TYPE_CHECKING:
     from matinee.files import FileOptions
@@ -79,22 +78,4 @@ def file_options(
     )
 
 
-def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command all of these options, in place of its parameter `options: FileOptions`."""
-    shared = inspect.signature(file_options).parameters
-    hints = get_type_hints(command, localns={"FileOptions": object}, include_extras=True)
-    own = [
-        parameter.replace(annotation=hints[name])
-        for name, parameter in inspect.signature(command).parameters.items()
-        if name != "options"
-    ]
-
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        options = file_options(**{name: arguments.pop(name) for name in shared})
-        command(**arguments, options=options)
-
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    return run
+reads_files = shared_options(file_options, "options")

@@ -13,11 +13,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from matinee.cli.common import (
-    ApiKey,
     AsJson,
-    Config,
-    Url,
-    connect,
+    calls_service,
     option,
     print_json,
     progress,
@@ -34,7 +31,9 @@ if TYPE_CHECKING:
 
 
 @reads_files
+@calls_service
 def import_files(
+    client: "Client",
     options: "FileOptions",
     ratings: Annotated[
         Path | None, typer.Argument(help="A file of ratings or other events.")
@@ -46,9 +45,6 @@ def import_files(
         bool, option("wait", "Return once all is applied and its lists are written.")
     ] = False,
     as_json: AsJson = False,
-    url: Url = None,
-    api_key: ApiKey = None,
-    config: Config = None,
 ) -> None:
     """Load files into the service. If any row is bad, nothing is sent.
 
@@ -61,7 +57,6 @@ def import_files(
 
     if not ratings and not items:
         raise BadInput("name a ratings file, or --items FILE, or both")
-    client = connect(url, api_key, config)
     status = client.call("GET", "/v1/status")
     with progress("Reading"):
         catalogue, events = read_items(items or [], options), None
@@ -107,17 +102,16 @@ def _settle(client: "Client") -> None:
         client.call("POST", "/v1/settle")
 
 
+@calls_service
 def export(
+    client: "Client",
     output: Annotated[
         Path | None, option("output", "Write here, not to standard output.", "FILE", "-o")
     ] = None,
-    url: Url = None,
-    api_key: ApiKey = None,
-    config: Config = None,
 ) -> None:
     """Print what stands for each user and item, as CSV that `import` reads."""
     with contextlib.ExitStack() as stack:
-        reply = stack.enter_context(connect(url, api_key, config).stream("GET", "/v1/export"))
+        reply = stack.enter_context(client.stream("GET", "/v1/export"))
         target = sys.stdout.buffer
         if output:
             target = stack.enter_context(stack.enter_context(_replacing(output)).open("wb"))
@@ -125,16 +119,14 @@ def export(
             target.write(chunk)
 
 
+@calls_service
 def backup(
+    client: "Client",
     file: Annotated[Path, typer.Argument(help="The file to write, such as matinee.backup.gz.")],
-    url: Url = None,
-    api_key: ApiKey = None,
-    config: Config = None,
 ) -> None:
     """Save ratings, removals, catalogue and settings to one file."""
     from matinee.backup import Backup
 
-    client = connect(url, api_key, config)
     with _replacing(file) as draft, progress("Backing up"):
         with client.stream("GET", "/v1/backup") as reply, gzip.open(draft, "wb", 1) as packed:
             for chunk in reply.iter_bytes():
@@ -143,11 +135,10 @@ def backup(
     typer.echo(f"Saved {saved.event_count:,} events and {saved.header.items:,} items to {file}.")
 
 
+@calls_service
 def restore(
+    client: "Client",
     file: Annotated[Path, typer.Argument(help="A file that `backup` wrote.")],
-    url: Url = None,
-    api_key: ApiKey = None,
-    config: Config = None,
 ) -> None:
     """Load a backup into the service, merging it with whatever is there."""
     import msgspec
@@ -155,7 +146,7 @@ def restore(
     from matinee import loading
     from matinee.backup import Backup
 
-    client, saved = connect(url, api_key, config), Backup(file)
+    saved = Backup(file)
     header, status = saved.header, client.call("GET", "/v1/status")
     facts = msgspec.to_builtins({"scale": header.scale, "types": header.types})
     if header.scale and status["scale_fixed"] and list(facts["scale"]) != status["scale"]:

@@ -1,16 +1,13 @@
 """status, retrain, models, experiments, verify and forget."""
 
 import time
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from matinee.cli.common import (
-    ApiKey,
     AsJson,
-    Config,
-    Url,
-    connect,
+    calls_service,
     option,
     plain,
     print_json,
@@ -19,12 +16,17 @@ from matinee.cli.common import (
 )
 from recommender.errors import MatineeError
 
+if TYPE_CHECKING:
+    from matinee.client import Client
 
+
+@calls_service
 def status(
-    as_json: AsJson = False, url: Url = None, api_key: ApiKey = None, config: Config = None
+    client: "Client",
+    as_json: AsJson = False,
 ) -> None:
     """Show counts, lag and the model in use."""
-    found = connect(url, api_key, config).call("GET", "/v1/status")
+    found = client.call("GET", "/v1/status")
     if as_json:
         return print_json(found)
     scale = "{:g} to {:g}".format(*found["scale"])
@@ -40,11 +42,12 @@ def status(
     print_table(["", ""], rows)
 
 
+@calls_service
 def retrain(
-    as_json: AsJson = False, url: Url = None, api_key: ApiKey = None, config: Config = None
+    client: "Client",
+    as_json: AsJson = False,
 ) -> None:
     """Train a model now, and wait until it is in use or was turned down."""
-    client = connect(url, api_key, config)
     with progress("Training"):
         report = client.call("POST", "/v1/retrain")
     if as_json:
@@ -55,18 +58,16 @@ def retrain(
     )
 
 
+@calls_service
 def models(
+    client: "Client",
     rollback: Annotated[
         bool, option("rollback", "Go back to the model before the one in use.")
     ] = False,
     use: Annotated[int | None, option("use", "Put this kept model in use.", "VERSION")] = None,
     as_json: AsJson = False,
-    url: Url = None,
-    api_key: ApiKey = None,
-    config: Config = None,
 ) -> None:
     """List trained models with their scores, or roll back."""
-    client = connect(url, api_key, config)
     if rollback or use is not None:
         found = client.call("POST", "/v1/rollback", version=use)
     else:
@@ -98,11 +99,13 @@ def _figure(value: float | None, form: str) -> str:
     return "" if value is None else format(value, form)
 
 
+@calls_service
 def experiments(
-    as_json: AsJson = False, url: Url = None, api_key: ApiKey = None, config: Config = None
+    client: "Client",
+    as_json: AsJson = False,
 ) -> None:
     """Show each variant's hit rate, with a 95% interval by user."""
-    found = connect(url, api_key, config).call("GET", "/v1/experiments")
+    found = client.call("GET", "/v1/experiments")
     if as_json:
         return print_json(found)
     if not found["variants"]:
@@ -119,18 +122,16 @@ def experiments(
     print_table(["variant", ">users", ">events", ">hit rate", "95% interval", "verdict"], rows)
 
 
+@calls_service
 def verify(
+    client: "Client",
     log: Annotated[
         bool, option("log", "Also replay Kafka's topics and compare the profiles.")
     ] = False,
     repair: Annotated[bool, option("repair", "Mend what differs.")] = False,
     as_json: AsJson = False,
-    url: Url = None,
-    api_key: ApiKey = None,
-    config: Config = None,
 ) -> None:
     """Check what is served against the stored profiles. Fails if anything is left different."""
-    client = connect(url, api_key, config)
     with progress("Verifying"):
         verdict = client.call("POST", "/v1/verify", log=log, repair=repair)
     found, shown = verdict["found"], verdict["differences"]
@@ -148,15 +149,14 @@ def verify(
         raise MatineeError(f"{verdict['remaining']:,} differences {advice}")
 
 
+@calls_service
 def forget(
+    client: "Client",
     user: Annotated[str, typer.Argument(help="A user's id.")],
     as_json: AsJson = False,
-    url: Url = None,
-    api_key: ApiKey = None,
-    config: Config = None,
 ) -> None:
     """Erase a user's history, without asking, and wait until it is gone."""
-    connect(url, api_key, config).call("DELETE", "/v1/users", user=user)
+    client.call("DELETE", "/v1/users", user=user)
     if as_json:
         return print_json({"forgotten": user})
     typer.echo(f"Forgot {plain(user)}.")

@@ -92,7 +92,7 @@ class Space:
             own, own_runs = array("i"), []
             for name, found in sorted(self._describe(item).items()) if item else ():
                 field = self._field(name)
-                own.extend(sorted(map(self._vocabulary[field].__getitem__, found)))
+                own.extend(sorted(map(self._vocabulary[field].__getitem__, sorted(found))))
                 own_runs += [field, len(found)]
             count = len(self._groups)
             groups.append(self._groups.setdefault(own.tobytes(), count))

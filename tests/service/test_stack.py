@@ -99,3 +99,12 @@ def test_the_compose_services_work_together(kafka, redis_url, namespace, produce
         producer(f"{namespace}.ratings", [rating(1, "a"), rating(1, "b"), rating(2, "a")], "user")
         assert api.post("/v1/retrain")["accepted"]
         assert ids(stored(api, "recs:2")) == ["b"]
+
+
+def test_the_docs_name_only_tests_and_pages_that_exist():
+    named = re.findall(r"`(\S+\.py)` \| `(test_\w+)`", documented("guarantees"))
+    assert len(named) > 20
+    assert [t for file, t in named if f"def {t}(" not in (ROOT / "tests" / file).read_text()] == []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+        assert [link for link in links if not (page.parent / link).exists()] == [], page
