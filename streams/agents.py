@@ -32,8 +32,8 @@ class Hooks:
     """What the ratings agent tells, and asks of, the rest of its process."""
 
     full_users: Callable[[], Container[bytes]]
-    # Called with the number of records in hand and waiting, as a batch begins and as it ends.
-    note_backlog: Callable[[int], None]
+    # Called with the number of records newly taken, and of those still to be stored.
+    note_backlog: Callable[[int, int], None]
     # Called just before a batch is stored; what it returns is called if the batch was new.
     observe: Callable[[Packed], Awaitable[Callable[[], Awaitable[None]] | None]]
 
@@ -44,15 +44,15 @@ class Ingest:
 
     async def ratings(self, batch: Batch) -> None:
         hooks, pending = self._hooks, len(batch.records) + batch.waiting
-        hooks.note_backlog(pending)
+        hooks.note_backlog(len(batch.records), batch.waiting)
         packed = await self._gate.pack(batch.records, hooks.full_users())
         rejections = await reject(self._broker, batch.topic, packed.refused)
         observed = await hooks.observe(packed)
-        hooks.note_backlog(pending)
+        hooks.note_backlog(0, pending)
         new = await self._store.profiles.append(
             packed.profiles, len(packed.users), batch.spans, rejections
         )
-        hooks.note_backlog(batch.waiting if batch.spans else pending)
+        hooks.note_backlog(0, pending)
         if new and observed:
             await observed()
 

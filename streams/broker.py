@@ -130,7 +130,6 @@ class Broker:
         self._producer = AIOKafkaProducer(
             **address.client_options(),
             acks="all",
-            compression_type="lz4",
             max_batch_size=limits.RECORD_BYTES,
             metadata_max_age_ms=30_000,
         )

@@ -20,6 +20,7 @@ from recommender.live.state import Numbering
 from store.connection import patiently
 from store.database import Store
 from store.roster import Roll, reached
+from workers.backlog import Backlog
 from workers.rendering import Renderer
 from workers.replica import Replica
 from workers.settings import WorkerSettings
@@ -31,9 +32,7 @@ _SLICE = 16
 _ITEMS_PER_USER = 2
 _LONG_QUEUE, _RATERS_AT_ONCE = 1000, 20_000
 _LISTS_TO_SEARCH_AT_ONCE = 250
-# Shares of the time.
-_UNDER_BACKLOG, _SWEEPING = 0.03, 0.25
-_BACKLOG_RECORDS, _BACKLOG_LULL_SECONDS = 2000, 0.15
+_SWEEPING_SHARE = 0.25
 
 
 @dataclass
@@ -52,20 +51,6 @@ class _Work:
         users = [self.users.pop() for _ in range(min(size, len(self.users)))]
         room = _ITEMS_PER_USER * (size - len(users)) + 1
         return users, [self.items.pop() for _ in range(min(room, len(self.items)))]
-
-
-class Backlog:
-    """Whether events are waiting in such numbers that lists had better wait for them."""
-
-    def __init__(self) -> None:
-        self._until = 0.0
-
-    def note(self, waiting: int) -> None:
-        if waiting >= _BACKLOG_RECORDS:
-            self._until = time.monotonic() + _BACKLOG_LULL_SECONDS
-
-    def __bool__(self) -> bool:
-        return time.monotonic() < self._until
 
 
 class ListWriter:
@@ -112,7 +97,6 @@ class _Shift:
         # `_due` ends in the next mark. `_later` has come in since, and does not wait for it.
         self._due, self._later = _Work(), _Work(positions=view.positions)
         self._searches: deque[tuple[set[str], bool, np.ndarray]] = deque()
-        self._resume_at = 0.0
         self._sweep = _Work()
         self._sweep_at = self._sweep_started = 0.0
         self._swept: tuple[list[int], list[int]] = ([], [])
@@ -128,8 +112,8 @@ class _Shift:
         if self._searches:
             await self._search()
             return 0
-        backlog = bool(self._writer.backlog)
-        if backlog and time.monotonic() < self._resume_at and not self._hides_waiting():
+        backlog = self._writer.backlog
+        if backlog.holds_lists and not self._hides_waiting():
             await asyncio.sleep(0.02)
             return 0
         self._collect()
@@ -207,7 +191,7 @@ class _Shift:
             if due.sent < float("inf"):
                 self._writer.freshness = max(0.0, time.time() - due.sent)
             self._due = _Work()
-        self._resume_at = started + min(1.0, (time.monotonic() - started) / _UNDER_BACKLOG)
+        self._writer.backlog.note_lists(started)
 
     async def _sweep_on(self) -> float | None:
         now = time.monotonic()
@@ -229,7 +213,7 @@ class _Shift:
             users, items = self._sweep.take(_SLICE // 2)
             await self._write(users, items, trending=not self._sweep)
             await self._writer.tidier.tidy(self.view, users)
-            self._sweep_at = now + min(1.0, (time.monotonic() - now) / _SWEEPING)
+            self._sweep_at = now + min(1.0, (time.monotonic() - now) / _SWEEPING_SHARE)
             if not self._sweep:
                 self._sweep.positions = None
                 roster, started = self._store.roster, self._sweep_started

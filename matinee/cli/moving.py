@@ -111,12 +111,10 @@ def export(
 ) -> None:
     """Print what stands for each user and item, as CSV that `import` reads."""
     with contextlib.ExitStack() as stack:
-        reply = stack.enter_context(client.stream("GET", "/v1/export"))
         target = sys.stdout.buffer
         if output:
             target = stack.enter_context(stack.enter_context(_replacing(output)).open("wb"))
-        for chunk in reply.iter_bytes():
-            target.write(chunk)
+        target.writelines(client.download("/v1/export"))
 
 
 @calls_service
@@ -128,9 +126,8 @@ def backup(
     from matinee.backup import Backup
 
     with _replacing(file) as draft, progress("Backing up"):
-        with client.stream("GET", "/v1/backup") as reply, gzip.open(draft, "wb", 1) as packed:
-            for chunk in reply.iter_bytes():
-                packed.write(chunk)
+        with gzip.open(draft, "wb", 1) as packed:
+            packed.writelines(client.download("/v1/backup"))
         saved = Backup(draft, shown_as=file)
     typer.echo(f"Saved {saved.event_count:,} events and {saved.header.items:,} items to {file}.")
 

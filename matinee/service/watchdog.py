@@ -88,7 +88,7 @@ class Watchdog:
         positions = parts.replica.view.positions
         if not parts.replica.has_reached([stream.head for stream in progress]):
             behind["following the store"] = positions
-        if writer := parts.writer:
+        if (writer := parts.writer) and not writer.backlog:
             listed = (await parts.store.roster.call()).listed
             own = [listed[shard] for shard in sorted(writer.shards)]
             if not all(reached(marks, positions) for marks in own):

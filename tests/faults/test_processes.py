@@ -47,8 +47,14 @@ def trainings(*services):
     ],
 )
 def test_a_stuck_process_turns_unhealthy_and_exits(on_broker, patch_service, method, named):
-    patch_service(f"{IMPATIENT}import store.lists, streams.agents\n{method} = hang")
+    # It hangs only once the file is there, so that the service gets through its start.
+    patch_service(f"""{IMPATIENT}
+import os, store.lists, streams.agents
+usual = {method}
+{method} = lambda *given: (hang if os.path.exists("stuck") else usual)(*given)
+""")
     service = on_broker().start()
+    (service.folder / "stuck").touch()
     service.post("/v1/events", rating("u", "m"))
     wait_until(lambda: service.http.get("/healthz").status_code == 503, "ill health")
     assert f"{named} has made no progress" in refusal(service)

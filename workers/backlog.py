@@ -1,0 +1,36 @@
+"""Whether events are coming in such numbers that lists had better wait for them."""
+
+import math
+import time
+
+# So many waiting in Kafka, or taken within about one lull.
+_RECORDS, _LULL_SECONDS = 4000, 0.15
+# Writing even a few lists fills the cache of similarity rows, and keeping those up slows ingest by
+# a third. So lists wait altogether at first, and only in a long backlog take a share of the time.
+_PATIENCE_SECONDS, _LATER_SHARE = 120, 0.3
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self._recent = self._noted = self._until = self._lists_at = 0.0
+
+    def note(self, taken: int, waiting: int) -> None:
+        now = time.monotonic()
+        self._recent = self._recent * math.exp((self._noted - now) / _LULL_SECONDS) + taken
+        self._noted = now
+        if self._recent + waiting >= _RECORDS:
+            if now > self._until + 1:
+                self._lists_at = now + _PATIENCE_SECONDS
+            self._until = now + _LULL_SECONDS
+
+    def __bool__(self) -> bool:
+        return time.monotonic() < self._until
+
+    @property
+    def holds_lists(self) -> bool:
+        return bool(self) and time.monotonic() < self._lists_at
+
+    def note_lists(self, started: float) -> None:
+        """Lists have been written from then until now."""
+        share_ends = started + min(1.0, (time.monotonic() - started) / _LATER_SHARE)
+        self._lists_at = max(self._lists_at, share_ends)
