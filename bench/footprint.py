@@ -52,6 +52,7 @@ def memory(service: Service, load: Workload) -> None:
 
 def restart(service: Service, user: str) -> None:
     service.stop()
+    service.settings["roles"] = "agents,api"
     spent = seconds_of(lambda: service.start().get("/v1/recommendations", user=user))
     row("Restart to first answer", f"{spent:.1f} s")
 

@@ -1,9 +1,11 @@
 """The time from publishing a rating to reading the list that it changed."""
 
+import contextlib
 import json
 import threading
 import time
 
+import httpx
 import redis
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -73,8 +75,8 @@ def measure(service: Service, load: Workload) -> None:
         percentiles(delays(kafka, client, service.namespace, users)),
         relayed,
     )
-    retraining = threading.Thread(target=service.post, args=["/v1/retrain"], daemon=True)
-    retraining.start()
+    # The caller gives up, and the training goes on.
+    with contextlib.suppress(httpx.TimeoutException):
+        service.http.post("/v1/retrain", timeout=2)
     wait_until(lambda: client.keys(f"{service.namespace}:*:lease"), "the training to start")
     row("The same during a retrain", percentiles(delays(kafka, client, service.namespace, users)))
-    retraining.join()

@@ -28,7 +28,7 @@ def measure(
     kafka: str, url: str, load: Workload, parts: list[str], folder: Path
 ) -> dict[str, float]:
     """Returns the seconds that an event and a query cost."""
-    events, user = load.events, load.some_users(1)[0]
+    events = load.events
     arrays, file = folder / "events.npz", folder / "ratings.csv"
     columns = {
         name: getattr(events, name) for name in ("user", "item", "rating", "time", "user_ids")
@@ -63,17 +63,14 @@ def measure(
         else:
             row("Kafka to `settled`", f"{rate:,.0f}/s")
         if {*parts} - {"peers", "import"}:
-            costs |= _loaded(service.start(), load, parts, arrays, user)
-            if "commands" in parts:
-                small = len(events) < 2 * REAL_SIZE
-                footprint.quick_commands(service, user)
-                footprint.long_commands(service, len(events), folder, file if small else None)
+            costs |= _loaded(service.start(), load, parts, arrays, file)
     if "import" in parts:
         ingest.over_http(fresh, load, file, rate)
     return costs
 
 
-def _loaded(service: Service, load: Workload, parts: list[str], arrays: Path, user: str) -> dict:
+def _loaded(service: Service, load: Workload, parts: list[str], arrays: Path, file: Path) -> dict:
+    user, small = load.some_users(1)[0], len(load.events) < 2 * REAL_SIZE
     footprint.retrain(service)
     _swept(service)
     costs = {}
@@ -82,11 +79,14 @@ def _loaded(service: Service, load: Workload, parts: list[str], arrays: Path, us
         footprint.memory(service, load)
     if "serving" in parts:
         costs["a query"] = serving.measure(service, load, arrays)
+    if "commands" in parts:
+        footprint.quick_commands(service, user)
+        footprint.long_commands(service, len(load.events), file.parent, file if small else None)
+    if "footprint" in parts and small:
+        footprint.steady(service, load, 120)
     if "freshness" in parts:
         freshness.measure(service, load)
     if "footprint" in parts:
-        if len(load.events) < 2 * REAL_SIZE:
-            footprint.steady(service, load, 120)
         footprint.restart(service, user)
     return costs
 
