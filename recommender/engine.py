@@ -1,5 +1,6 @@
 """Answers to queries, from the live state and one model. Asking creates no state."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,9 @@ from recommender.ranking.explain import reasons
 from recommender.ranking.hybrid import Scored
 from recommender.ranking.ranker import Ranker
 from recommender.ranking.stars import Stars
+from recommender.threads import CORES, POOL
 
+_SHARED_USERS = 48
 LIST_METHODS = ("hybrid", "trending", "popular", *CONTENT_METHODS)
 
 
@@ -38,6 +41,7 @@ class Engine:
     def __init__(self, state: State, content: ContentIndex, model: Model | None) -> None:
         self.state, self.content, self.model = state, content, model
         self.ranker = Ranker(content)
+        self._second_ranker: Ranker | None = None
         self.blend = model.blend if model else DEFAULT
         self._scorers: dict[str, Scorer] = {}
         self._unmatched: set[str] = set()
@@ -67,6 +71,30 @@ class Engine:
     ) -> tuple[np.ndarray, np.ndarray, list[str]]:
         """Item numbers padded with -1, scores and sources, for user numbers; -1 is a stranger."""
         self.refresh()
+        plain = method == "hybrid" and not diversity
+        # With every row cached, plain lists only read the state, so two threads can share it.
+        if not plain or len(users) < _SHARED_USERS or CORES < 2 or len(self.state.missing_rows()):
+            return self._lists(users, n, method, diversity)
+        twin, half = self._twin(), len(users) // 2
+        theirs = POOL.submit(twin._lists, users[half:], n, method, diversity)
+        try:
+            items, scores, sources = self._lists(users[:half], n, method, diversity)
+        finally:
+            more = theirs.result()
+        return np.vstack((items, more[0])), np.vstack((scores, more[1])), sources + more[2]
+
+    def _twin(self) -> "Engine":
+        """This engine, with a ranker of its own."""
+        self._second_ranker = self._second_ranker or Ranker(self.content)
+        twin = copy.copy(self)
+        twin.ranker = self._second_ranker
+        twin.ranker.stars = self.ranker.stars
+        twin.ranker.refresh()
+        return twin
+
+    def _lists(
+        self, users: np.ndarray, n: int, method: str, diversity: float
+    ) -> tuple[np.ndarray, np.ndarray, list[str]]:
         items, scores = np.full((len(users), n), -1, np.int32), np.zeros((len(users), n))
         sources = []
         for index, user in enumerate(users.tolist()):

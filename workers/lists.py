@@ -94,6 +94,7 @@ class _Shift:
         self._users = _Owned(view.state.users, store, self.shards)
         self._items = _Owned(view.state.items, store, self.shards)
         self._collected = 0
+        self._writing: asyncio.Task[None] | None = None
         # `_due` ends in the next mark. `_later` has come in since, and does not wait for it.
         self._due, self._later = _Work(), _Work(positions=view.positions)
         self._searches: deque[tuple[set[str], bool, np.ndarray]] = deque()
@@ -150,6 +151,8 @@ class _Shift:
 
     async def _search(self) -> None:
         """Rewrite those of some stored lists that hold a withheld item."""
+        if self._writing:
+            await self._writing
         withheld, of_users, numbers = self._searches.popleft()
         keys, state = self._store.keys, self.view.state
         prefix, ids = (
@@ -175,7 +178,7 @@ class _Shift:
             await asyncio.sleep(0)
             if not later:
                 return
-        size = _SLICE * (4 if long else 1)
+        size = _SLICE * (6 if long else 1)
         users, items = due.take(size)
         later.users.difference_update(users)
         later.items.difference_update(items)
@@ -184,7 +187,7 @@ class _Shift:
             due.users.difference_update(more_users)
             due.items.difference_update(more_items)
             users, items = users + more_users, items + more_items
-        await self._write(users, items, trending=not due)
+        await self._write(users, items, trending=not due, wait=not due)
         await self._writer.tidier.tidy(self.view, users)
         if not due and (positions := due.positions):
             await patiently(lambda: self._store.roster.mark_listed(self.shards, positions))
@@ -220,12 +223,18 @@ class _Shift:
                 await patiently(lambda: roster.mark_swept(self.shards, started))
         return max(self._sweep_at - time.monotonic(), 0.001)
 
-    async def _write(self, users: list[int], items: list[int], trending: bool = False) -> None:
+    async def _write(
+        self, users: list[int], items: list[int], trending: bool = False, wait: bool = True
+    ) -> None:
+        """Without `wait`, Redis takes these lists while the next are being made."""
         now = time.time()
         writes = self._renderer.user_lists(users, now) + self._renderer.item_lists(items, now)
         if trending and 0 in self.shards:
             writes.append(self._renderer.trending(now))
-        await patiently(lambda: self._store.lists.write(writes, now))
+        if self._writing:
+            await self._writing
+        self._writing = asyncio.create_task(patiently(lambda: self._store.lists.write(writes, now)))
+        await (self._writing if wait else asyncio.sleep(0))
         self._writer.written += len(writes)
         await asyncio.sleep(0)
 

@@ -1,9 +1,7 @@
 """One process's copy of all profiles and the catalogue, with what follows from them."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 
 import numpy as np
@@ -13,10 +11,9 @@ from recommender.items import Item
 from recommender.live import columns, profiles, similarity, tables, trends
 from recommender.live.kinds import Kinds
 from recommender.table import EventTable
+from recommender.threads import CORES, POOL
 from recommender.tuning import Tuning
 
-_CORES = min(os.cpu_count() or 1, 4)
-_POOL = ThreadPoolExecutor(_CORES)
 # Picking a row's strongest costs about as much as this many raters.
 _RATERS_PER_ROW = 30
 
@@ -175,14 +172,19 @@ class State:
     def row(self, item: int) -> np.ndarray:
         return similarity.row(self.tables, item)
 
+    def missing_rows(self) -> np.ndarray:
+        """The items with events whose similarity row is not cached."""
+        stats = self.item_stats
+        uncached = np.flatnonzero(stats["row"] == tables.NO_ROW)
+        return uncached[stats["count"][uncached] > 0]
+
     def cache_rows(self, raters: int) -> bool:
         """Compute missing rows on several cores, up to about so many raters each. False if none."""
-        stats = self.item_stats
-        missing = np.flatnonzero((stats["row"] == tables.NO_ROW) & (stats["count"] > 0))
+        stats, missing = self.item_stats, self.missing_rows()
         shares = (stats["count"][missing] + _RATERS_PER_ROW).cumsum() // raters
-        parts = [missing[shares == share].astype(np.int32) for share in np.unique(shares)[:_CORES]]
+        parts = [missing[shares == share].astype(np.int32) for share in np.unique(shares)[:CORES]]
         handles = [tables.with_sums(self.tables, np.zeros_like(self._sums)) for _ in parts]
-        list(_POOL.map(similarity.cache_rows, handles, parts))
+        list(POOL.map(similarity.cache_rows, handles, parts))
         return bool(parts)
 
     def events(self, users: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """From one timeline to its candidates and their features. Serving and training both use this."""
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ _BY_EVIDENCE, _BY_CONTENT = 260, 60
 _BY_TREND = (45, 20, 5)
 # With fewer neighbours than this, content looks for candidates too.
 _FEW_NEIGHBOURS = 40
+# The content index has one scratch array for all its searches.
+_SEARCHING = threading.Lock()
 
 
 class Reading(NamedTuple):
@@ -125,7 +128,8 @@ class Ranker:
     def _alike(self, seeds: Seeds) -> np.ndarray:
         bag = bag_of_items(self.content, seeds.events["item"], seeds.weights[:, f.MEDIUM])
         stats, count = self.state.item_stats, _BY_CONTENT + MOST_SEEDS
-        return candidates(self.content.values.vectors, stats, *bag, count, 0)["item"].copy()
+        with _SEARCHING:
+            return candidates(self.content.values.vectors, stats, *bag, count, 0)["item"].copy()
 
     def _reopen(self) -> None:
         self._stamp = self._stamp % 255 + 1

@@ -155,3 +155,16 @@ def test_before_the_first_model(shared):
     with pytest.raises(MatineeError, match="retrain"):
         Engine(shared.state, shared.content, None).predict("fan-0", "drama-1", "svd")
     assert World().items(user="ann", explain=True, diversity=1.0, explore=1.0) == []
+
+
+def test_lists_made_on_two_threads_are_those_made_one_by_one(world):
+    state, engine = world.state, world.engine
+    while state.cache_rows(1000):
+        pass
+    users = np.arange(-1, len(state.users)).repeat(2)
+    items, scores, sources = engine.lists(users, 20)
+    alone = [engine.lists(users[at : at + 1], 20) for at in range(len(users))]
+    assert len(users) > 100
+    np.testing.assert_array_equal(items, np.vstack([each[0] for each in alone]))
+    np.testing.assert_array_equal(scores, np.vstack([each[1] for each in alone]))
+    assert sources == [each[2][0] for each in alone]
