@@ -4,6 +4,7 @@ It uses http.client, since importing httpx would take half of a quick command's 
 """
 
 import contextlib
+import time
 from collections.abc import Iterator
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any
@@ -13,7 +14,7 @@ import msgspec
 
 from recommender.errors import BadInput, MatineeError
 
-_CONNECT_SECONDS = 5
+_CONNECT_SECONDS, _ATTEMPTS = 5, 15
 _CHUNK_BYTES = 1024 * 1024
 
 
@@ -58,7 +59,7 @@ class Client:
         self, method: str, path: str, body: bytes | None, query: dict[str, Any]
     ) -> Iterator[HTTPResponse]:
         try:
-            self._http.connect()
+            self._connect()
         except OSError as error:
             raise MatineeError(
                 f"nothing answers at {self._address} ({error}): run `matinee serve`, or pass --url"
@@ -77,6 +78,14 @@ class Client:
             raise MatineeError(f"the service at {self._address} broke off: {error!r}") from None
         finally:
             self._http.close()
+
+    def _connect(self) -> None:
+        """A service that was started a moment ago may not have opened its port yet."""
+        for _ in range(_ATTEMPTS - 1):
+            with contextlib.suppress(ConnectionRefusedError):
+                return self._http.connect()
+            time.sleep(0.1)
+        self._http.connect()
 
     def _cause(self, reply: HTTPResponse) -> str:
         if reply.status == 401:

@@ -5,10 +5,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from matinee.cli.common import option
 from matinee.cli.file_options import reads_files
 from recommender.errors import BadInput
 
@@ -22,45 +23,40 @@ if TYPE_CHECKING:
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def _option(name: str, text: str, **more: Any) -> Any:
-    variable = f"MATINEE_{name.upper().replace('-', '_')}"
-    return typer.Option(f"--{name}", envvar=variable, help=text, **more)
-
-
 @reads_files
 def compare(
     options: "FileOptions",
     ratings: Annotated[Path | None, typer.Argument(help="A file of ratings.")] = None,
     items: Annotated[
-        list[Path] | None, _option("items", "A catalogue file; repeat it for several.")
+        list[Path] | None, option("items", "A catalogue file; repeat it for several.")
     ] = None,
     methods: Annotated[
         list[str] | None,
-        _option(
+        option(
             "methods",
             "By default every predictor. `all` adds Surprise's KNNs by item.",
             metavar="NAME,...",
         ),
     ] = None,
-    trials: Annotated[int, _option("trials", "Random splits, or folds.", min=1, max=1000)] = 10,
+    trials: Annotated[int, option("trials", "Random splits, or folds.", min=1, max=1000)] = 10,
     split: Annotated[
-        Literal["random", "k-fold", "time"], _option("split", "How the test rows are chosen.")
+        Literal["random", "k-fold", "time"], option("split", "How the test rows are chosen.")
     ] = "random",
     genre_users: Annotated[
-        int, _option("genre-users", "Users sampled for genre relevance.", min=1)
+        int, option("genre-users", "Users sampled for genre relevance.", min=1)
     ] = 20,
     tune: Annotated[
-        bool, _option("tune", "Search settings on the training rows, and print them as config.")
+        bool, option("tune", "Search settings on the training rows, and print them as config.")
     ] = False,
     target: Annotated[
-        str | None, _option("target", "With --items alone: the attribute to estimate.")
+        str | None, option("target", "With --items alone: the attribute to estimate.")
     ] = None,
     report: Annotated[
-        Path | None, _option("report", "Write a page of charts.", metavar="FILE.html")
+        Path | None, option("report", "Write a page of charts.", metavar="FILE.html")
     ] = None,
-    jobs: Annotated[int | None, _option("jobs", "Processes; by default one a core.", min=1)] = None,
-    config: Annotated[Path | None, _option("config", "A TOML file of settings.")] = None,
-    as_json: Annotated[bool, _option("json", "Print JSON.")] = False,
+    jobs: Annotated[int | None, option("jobs", "Processes; by default one a core.", min=1)] = None,
+    config: Annotated[Path | None, option("config", "A TOML file of settings.")] = None,
+    as_json: Annotated[bool, option("json", "Print JSON.")] = False,
 ) -> None:
     """Score the rating predictors on a file of ratings.
 

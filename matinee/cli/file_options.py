@@ -2,22 +2,14 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import typer
-
-from matinee.cli.common import shared_options
+from matinee.cli.common import option, shared_options
 
 if TYPE_CHECKING:
     from matinee.files import FileOptions
 
 
 def _option(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(
-        f"--{name}",
-        envvar=f"MATINEE_{name.upper()}",
-        metavar=metavar,
-        help=text,
-        rich_help_panel="Reading files",
-    )
+    return option(name, text, metavar, rich_help_panel="Reading files")
 
 
 Encoding = Annotated[

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recommender.compiled import kernel
-from recommender.live.tables import RECORD, Tables, place
+from recommender.live.tables import RECORD, Tables
 
 
 @kernel
@@ -20,18 +20,6 @@ def events_of_users(tables: Tables, users: np.ndarray) -> np.ndarray:
             events[size] = line[index]
             size += 1
     return events
-
-
-@kernel
-def events_of_item(tables: Tables, item: int) -> tuple[np.ndarray, np.ndarray]:
-    """The users who have an event for the item, and those events."""
-    count, raters = tables.items[item].count, tables.raters[item]
-    users, events = np.empty(count, np.int32), np.empty(count, RECORD)
-    for index in range(count):
-        users[index] = user = raters[index].user
-        line = tables.profiles[user][: tables.standing[user]]
-        events[index] = line[place(line, tables.items, item, raters[index].time)]
-    return users, events
 
 
 @kernel

@@ -204,10 +204,6 @@ class State:
         line = self.timeline(user)
         return _stars(line["item"], line)
 
-    def stars_of_item(self, item: int) -> Stars:
-        """Users, ratings and times."""
-        return _stars(*columns.events_of_item(self.tables, item))
-
 
 def _stars(numbers: np.ndarray, events: np.ndarray) -> Stars:
     starred = ~np.isnan(events["rating"])
