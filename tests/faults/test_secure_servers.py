@@ -21,7 +21,7 @@ from store.connection import Connection
 from tests.faults.support import PASSWORD, Admin, done, refusal
 from tests.service.support import consume, small_world
 
-MANUAL = Path(__file__).parents[2] / "docs" / "faults.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "deploying.md"
 
 
 @pytest.fixture(scope="module")
