@@ -24,6 +24,8 @@ class Admin(AdminClient):
     def __init__(self, broker):
         self._options = {"bootstrap.servers": broker.address, "log_level": 0}
         super().__init__(self._options)
+        # Just after a freeze the broker may name no controller, and a request would time out.
+        wait_until(lambda: self.list_topics(timeout=30).controller_id >= 0, "the controller")
 
     def names(self):
         return set(self.list_topics(timeout=30).topics)
