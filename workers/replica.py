@@ -24,7 +24,7 @@ from workers.waiting import Signal
 
 log = logging.getLogger(__name__)
 
-_ENTRIES_AT_ONCE, _RATERS_AT_ONCE = 16, 5000
+_ENTRIES_AT_ONCE = 16
 # Wake-ups can be missed, and a Redis that went back in time sends none.
 _CHECK_SECONDS = 1.0
 _NOTHING = np.empty(0, np.int32)
@@ -49,7 +49,7 @@ class Replica:
         self.full_users: set[bytes] = set()
         self._twins: list[View] = []
         self._woken: set[int] = set()
-        self._wake, self._loaded = Signal(), Signal()
+        self._wake = Signal()
         self._reload_wanted = False
         self._reloads_seen = 0
         self._servers: set[str] = set()
@@ -65,7 +65,6 @@ class Replica:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._listen())
             tasks.create_task(self._tick())
-            tasks.create_task(self._warm_rows())
             tasks.create_task(self._watch_servers())
             while True:
                 await self._wake.wait()
@@ -94,17 +93,6 @@ class Replica:
         async for stream in self._store.journal.wakeups():
             self.wake([stream])
 
-    async def _warm_rows(self) -> None:
-        """Compute a new view's similarity rows, so that early queries need not."""
-        while True:
-            await self._loaded.wait()
-            # Under a backlog, rows would go out of date as fast as they were made.
-            most = self.view.state.totals["changes"] + 10 * _RATERS_AT_ONCE
-            while self.view.state.totals["changes"] < most:
-                if not self.view.state.cache_rows(_RATERS_AT_ONCE):
-                    break
-                await asyncio.sleep(0.005)
-
     async def _tick(self) -> None:
         while True:
             self.wake(self._store.keys.streams)
@@ -128,7 +116,6 @@ class Replica:
                 self.view = await patiently(self._load)
                 break
         self.loading = False
-        self._loaded.set()
         self.full_users = set()
         self._note_full(np.arange(len(self.view.state.users)))
 

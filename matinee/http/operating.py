@@ -9,7 +9,7 @@ from litestar.params import FromQuery
 from litestar.response import Stream
 
 from matinee.http.wiring import operations
-from matinee.service import dumps, verifying
+from matinee.service import dumps, settling, verifying
 from matinee.service.operations import Status
 from recommender.trials import Result, results
 from store.journal import Rejection
@@ -99,7 +99,7 @@ async def experiments(request: Request) -> Experiments:
 async def export(request: Request) -> Stream:
     """What stands for each user and item, as CSV."""
     own = operations(request)
-    await own.catch_up()
+    await settling.catch_up(own.parts)
     return Stream(dumps.export(own.view.state), media_type="text/csv")
 
 

@@ -7,18 +7,17 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from matinee.service import settling
 from matinee.service.parts import Parts
 from recommender.errors import BadInput, MatineeError
 from recommender.events import FORGET, Event, EventType, Scale
 from recommender.intake import Refusal, apply_patches, read_patches
 from store.models import Report
-from store.roster import Member, reached
+from store.roster import Member
 from streams.batch import Record
-from streams.inlets import Receipt
 from workers.view import View
 from workers.waiting import until
 
-WAIT_SECONDS = 300
 _TRAINING_SECONDS = 6 * 3600
 _TAKE_UP_SECONDS = 60
 
@@ -71,7 +70,7 @@ class Operations:
             raise BadRecord(*min((record.offset, reason) for record, reason in refused))
         receipt = await parts.inlet.publish(topic, list(zip(keys, values, strict=True)))
         if wait:
-            await self.settle(receipt)
+            await settling.wait_for_write(parts, receipt, what, keys)
 
     def _check_items(self, records: list[Record]) -> tuple[list[bytes], list[Refusal]]:
         patches, refused = read_patches(records)
@@ -82,33 +81,8 @@ class Operations:
         refused += apply_patches({item.item: item for item in known if item}, patches)
         return [name.encode() for name in ids], refused
 
-    async def settle(self, receipt: Receipt | None = None) -> list[int]:
-        """Wait until these records, or all so far, are applied and their lists written."""
-        parts, heads = self.parts, list[int]()
-        wanted = await parts.inlet.everything() if receipt is None else receipt
-
-        async def applied() -> bool:
-            progress = await self.store.journal.progress()
-            heads[:] = [stream.head for stream in progress]
-            return parts.inlet.lag(wanted, progress) == 0
-
-        failure = f"the records are kept, but not applied after {WAIT_SECONDS} s: do agents run?"
-        await until(applied, WAIT_SECONDS, failure)
-        await until(lambda: self._listed(heads), WAIT_SECONDS, failure)
-        return heads
-
-    async def catch_up(self) -> None:
-        """Wait until the view holds all that the store does."""
-        heads = await self.store.journal.heads()
-
-        async def there() -> bool:
-            return self.parts.replica.has_reached(heads)
-
-        await until(there, WAIT_SECONDS, "this process has not caught up with the store")
-
-    async def _listed(self, heads: list[int]) -> bool:
-        roll = await self.store.roster.call()
-        return self.parts.replica.has_reached(heads) and reached(roll.all_listed, heads)
+    async def settle(self) -> list[int]:
+        return await settling.settle(self.parts)
 
     async def status(self) -> Status:
         parts = self.parts
@@ -116,7 +90,7 @@ class Operations:
         progress = await self.store.journal.progress()
         lag, heads = parts.inlet.lag(sent, progress), [stream.head for stream in progress]
         roll = await self.store.roster.call()
-        settled = not lag and parts.replica.has_reached(heads) and reached(roll.all_listed, heads)
+        settled = not lag and await settling.listed(parts, heads)
         await parts.gate.refresh()
         view, rules = self.view, parts.gate.rules
         stats = view.state.item_stats
@@ -152,7 +126,7 @@ class Operations:
         failure = (
             "the user is forgotten, but a process has yet to take that up: see `matinee status`"
         )
-        await until(lambda: self.store.journal.trimmed(heads), WAIT_SECONDS, failure)
+        await until(lambda: self.store.journal.trimmed(heads), settling.WAIT_SECONDS, failure)
 
     async def retrain(self) -> Report:
         """Returns once the new model is in use in every process, or was turned down."""

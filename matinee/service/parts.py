@@ -25,6 +25,7 @@ from workers.lists import ListWriter
 from workers.observing import Observer
 from workers.presence import Presence
 from workers.replica import Replica
+from workers.rows import RowRefresher
 from workers.trainer import Trainer
 
 
@@ -62,6 +63,7 @@ class Parts:
         self.has_view = self.runs_agents or "api" in settings.roles
         self.gate = Gate(store, broker, settings, settings.first_scale)
         self.replica = Replica(store, settings, writes_lists=self.runs_agents)
+        self.rows = RowRefresher(self.replica)
         self.writer = ListWriter(store, self.replica, settings, name) if self.runs_agents else None
         self.presence = Presence(
             store, name, settings.roles, self.replica if self.has_view else None, self.writer
@@ -103,6 +105,7 @@ class Parts:
         settings = self.settings
         if self.has_view:
             yield self.replica.run()
+            yield self.rows.run()
         if self.agents and self.writer:
             yield self.agents.run(agents_started)
             yield self.writer.run()
