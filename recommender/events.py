@@ -46,7 +46,7 @@ DEFAULT_SCALE = Scale(0.5, 5.0)
 class EventType(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How one type of event counts. Of a user's events for an item, the highest rank stands."""
 
-    rank: int
+    rank: int | float
     weight: float | Literal["rating", "lowest"]
     takes_off: bool = False
 
@@ -62,6 +62,8 @@ DEFAULT_TYPES = {
     "like": EventType(3, 1.0, takes_off=True),
     "dislike": EventType(3, "lowest", takes_off=True),
     "purchase": EventType(2, 1.0, takes_off=True),
+    "cart": EventType(1.5, 0.7),
+    "play": EventType(1.5, 0.6),
     "click": EventType(1, 0.4),
     "view": EventType(1, 0.25),
 }

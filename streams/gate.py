@@ -33,7 +33,8 @@ class Gate:
 
     @property
     def rules(self) -> Rules:
-        types = self.facts.types | self._tuning.event_types
+        own = self.facts.types | self._tuning.types
+        types = msgspec.structs.replace(self._tuning, types=own).event_types
         return Rules(self.facts.scale or self._first_scale, types, self._born)
 
     async def refresh(self) -> None:

@@ -15,7 +15,7 @@ class Kinds:
         self.scale = scale
         self.names = [*types, *COMMANDS]
         kinds = list(types.values())
-        ranks = [kind.rank for kind in kinds]
+        ranks = np.unique([kind.rank for kind in kinds], return_inverse=True)[1] + 1
         self.ranks = np.array([*ranks, UNRATE_RANK, FORGET_RANK, MERGE_RANK], np.int8)
         self.by_code = np.full(2**16, -1, np.int16)
         for number, name in enumerate(self.names):
