@@ -44,12 +44,10 @@ async def apply(store: Store, mirror: Mirror, changes: bytes) -> Touched:
 
 async def _regroup(store: Store, mirror: Mirror, users: set[int]) -> None:
     if users:
-        members = set(users)
-        for head in {mirror.families.head(user) for user in users}:
-            members |= mirror.families.members(head)
-        ids = [mirror.state.users.ids[member].encode() for member in members]
+        sources = mirror.families.with_guests(users)
+        ids = [mirror.state.users.ids[source].encode() for source in sources]
         profiles = await patiently(lambda: store.profiles.get(ids))
-        mirror.regroup(members, bundle(_whole(mirror, profiles)))
+        mirror.regroup(users, bundle(_whole(mirror, profiles)))
 
 
 def _whole(mirror: Mirror, profiles: Sequence[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:

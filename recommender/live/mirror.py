@@ -21,7 +21,7 @@ class Touched:
     items: np.ndarray
     # When the earliest of the records was sent, in Unix seconds.
     sent: float
-    # Users in merges: pass their whole stored profiles to `Mirror.regroup`.
+    # Users whose histories a merge has changed, for `Mirror.regroup`.
     regroup: set[int]
 
 
@@ -42,46 +42,52 @@ class Mirror:
         items = records["item"][records["rank"] >= UNRATE_RANK]
         sent = int(records["recorded"].min()) / 1000 if len(records) else np.inf
 
-        regroup: set[int] = set()
-        relatives: set[int] = set()
+        families, regroup, guests = self.families, set[int](), set[int]()
         for row in np.flatnonzero(records["rank"] < UNRATE_RANK).tolist():
             user, order = int(users[row]), records[row][ORDER].item()
             if records[row]["rank"] == MERGE_RANK:
-                regroup |= self.families.link(user, int(records[row]["item"]), order)
+                regroup |= families.link(user, int(records[row]["item"]), order)
             else:
                 self.forgets[user] = max(order, self.forgets.get(user, order))
-                relatives |= self.families.members(user)
-        guests = self.families.links.keys() & named.tolist() if self.families.links else set()
-        if guests:
-            for guest in guests:
-                regroup |= set() if guest in regroup else self.families.members(guest)
-            own = ~np.isin(users, list(guests))
-            users, records = users[own], records[own]
-        if regroup or relatives:
+                guests |= families.with_guests([user])
+                regroup |= families.with_accounts([user]) if user in families.merges else set()
+        if families.merges:
+            users, records = self._routed(users, records)
+            named = np.union1d(named, users)
+        if regroup or guests:
             # These stand to lose their whole history, and their items a rater.
-            others = np.fromiter(regroup | relatives, np.int32)
+            others = np.fromiter(regroup | guests, np.int32)
             named = np.concatenate([named, others])
             items = np.concatenate([items, self.state.events(others)[1]["item"]])
         self.state.merge(users, records)
         return Touched(named, items, sent, regroup)
 
-    def regroup(self, members: set[int], bundle: bytes) -> None:
-        """Give each family's head all of its members' events, and leave the rest with none."""
-        _, users, records = self._read(bundle)
-        heads = {member: self.families.head(member) for member in members}
-        order = np.argsort(users, kind="stable")
-        owners, starts = np.unique(users[order], return_index=True)
-        nothing = self._forget((-1, 0, 0, 0))
-        histories = {member: [nothing] for member in members}
-        for owner, rows in zip(owners.tolist(), np.split(order, starts[1:]), strict=False):
-            own = records[rows]
-            if heads[owner] != owner:
-                # A guest's `forget` reaches only what was sent under the guest's id.
-                own = own[(_fates(own) != profiles.DROPPED) & (own["rank"] != FORGET_RANK)]
-            histories[heads[owner]].append(own)
-        for member, parts in histories.items():
-            history = np.concatenate(parts, dtype=RECORD)
-            self.state.merge(np.full(len(history), member, np.int32), history, replace=True)
+    def regroup(self, owners: set[int], bundle: bytes) -> None:
+        """Make these users' histories afresh, from their stored profiles and their guests'."""
+        users, records = self._routed(*self._read(bundle)[1:])
+        wanted = np.fromiter(owners, np.int32)
+        own = np.isin(users, wanted)
+        # A `forget` that covers nothing gives even a user with no records a run to replace theirs.
+        nothing = np.repeat(self._forget((-1, 0, 0, 0)), len(wanted))
+        users = np.concatenate([wanted, users[own]])
+        records = np.concatenate([nothing, records[own]], dtype=RECORD)
+        together = np.argsort(users, kind="stable")
+        self.state.merge(users[together], records[together], replace=True)
+
+    def _routed(self, users: np.ndarray, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With each guest's events given to their accounts, less those that the guest forgot."""
+        guests = self.families.merges.keys() & set(np.unique(users).tolist())
+        if not guests:
+            return users, records
+        rows = np.flatnonzero(np.isin(users, list(guests)) & (records["rank"] >= UNRATE_RANK))
+        owners = users.copy()
+        owners[rows] = [
+            self.families.owner(guest, order[0]) if order > self.forgets.get(guest, ()) else -1
+            for guest, order in zip(
+                users[rows].tolist(), records[rows][ORDER].tolist(), strict=True
+            )
+        ]
+        return owners[owners >= 0], records[owners >= 0]
 
     def can_read(self, bundle: bytes) -> bool:
         try:
@@ -111,7 +117,7 @@ class Mirror:
 
     def is_forgotten(self, user: int) -> bool:
         """Whether a `forget` covers any of what is sent under this id."""
-        return user in self.forgets or self.families.head(user) in self.forgets
+        return not self.forgets.keys().isdisjoint(self.families.with_accounts([user]))
 
     def untidy(self, users: np.ndarray) -> list[int]:
         """Those whose stored profile may hold forgotten records, or is mostly outdated ones."""
@@ -128,16 +134,23 @@ class Mirror:
         records = unpacked.records(self.state.kinds.by_code, self.state.kinds.ranks)
         records["item"] = Numbering().add(unpacked.ids)
         number = self.state.users.numbers.get(user, -1)
-        head = self.families.head(number)
-        contest = records
-        if head != number and head in self.forgets:
-            # Only the events are judged by it: the guest's own `forget` stays as it is.
-            contest = np.concatenate([records, self._forget(self.forgets[head])], dtype=RECORD)
-        kept = _fates(contest)[: len(records)] != profiles.DROPPED
+        kept = np.ones(len(records), bool)
+        if number in self.families.merges:
+            orders = records[ORDER].tolist()
+            owners = [self.families.owner(number, order[0]) for order in orders]
+            kept[:] = [a > self.forgets.get(b, ()) for a, b in zip(orders, owners, strict=True)]
+            # Events that count for different accounts do not replace one another.
+            records["item"] = Numbering().add(
+                list(map(str, zip(owners, unpacked.ids, strict=True)))
+            )
+        kept &= _fates(records) != profiles.DROPPED
         oldest_first = np.lexsort([records[field] for field in reversed(ORDER)])
         ranks = records["rank"][oldest_first]
         # A merge outlives a forget, so that a replay still leads the guest's events to it.
-        kept[oldest_first[ranks == MERGE_RANK][:1]] = True
+        merges: dict[tuple[int, str], int] = {}
+        for row in oldest_first[ranks == MERGE_RANK].tolist():
+            merges.setdefault((int(records["time"][row]), unpacked.ids[row]), row)
+        kept[list(merges.values())] = True
         kept[oldest_first[ranks == FORGET_RANK][-1:]] = True
         rows = oldest_first[kept[oldest_first]]
         spans = zip(unpacked.starts[rows].tolist(), unpacked.ends[rows].tolist(), strict=True)
@@ -157,7 +170,5 @@ class Mirror:
 
 
 def _fates(records: np.ndarray) -> np.ndarray:
-    """`resolve` for records outside any profile."""
-    local = records.copy()
-    local["item"] = np.unique(records["item"], return_inverse=True)[1]
-    return profiles.resolve(local, np.full(len(local), -1, np.int32))
+    """`resolve` for records whose items are numbered among themselves."""
+    return profiles.resolve(records, np.full(len(records), -1, np.int32))

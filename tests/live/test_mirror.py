@@ -32,30 +32,33 @@ EVENTS = st.fixed_dictionaries(
 
 
 def follow(mirror, stored, profiles):
-    members = mirror.apply(bundle(profiles.items())).regroup
-    members |= {other for member in members for other in mirror.families.members(member)}
-    if members:
-        ids = [mirror.state.users.ids[member].encode() for member in members]
-        mirror.regroup(members, bundle((user, stored[user]) for user in ids))
+    if owners := mirror.apply(bundle(profiles.items())).regroup:
+        ids = [
+            mirror.state.users.ids[user].encode() for user in mirror.families.with_guests(owners)
+        ]
+        mirror.regroup(owners, bundle((user, stored[user]) for user in ids))
 
 
 def plainly(events):
-    """The timelines, with each guest's events moved to the account at the end of its merges."""
+    """The timelines, with each guest's event moved along the first merges at or after it."""
     ordered = sorted(((e["timestamp"] * 1000, at), e) for at, e in enumerate(events))
-    accounts = {e["from"]: e["user"] for _, e in reversed(ordered) if e["type"] == "merge"}
 
-    def head(user):
-        path = [user]
+    def account(user, time):
+        merges = [e for _, e in ordered if e["type"] == "merge" and e["from"] == user]
+        later = [e for e in merges if e["timestamp"] >= time]
+        return (later[:1] or merges[-1:] or [{"user": user}])[0]["user"]
+
+    def owner(event):
+        path = [event["user"]]
         for _ in range(8):
-            path.append(accounts.get(path[-1], path[-1]))
-        return min(path[4:])
+            path.append(account(path[-1], event["timestamp"]))
+        return event["user"] if event["type"] == "forget" else min(path[4:])
 
     forgets = {e["user"]: order for order, e in ordered if e["type"] == "forget"}
     return oracle.timelines(
-        (order, head(e["user"]), e["item"], e["type"], e["rating"])
+        (order, owner(e), e["item"], e["type"], e["rating"])
         for order, e in ordered
-        if e["type"] != "merge"
-        and (head(e["user"]) == e["user"] or order > forgets.get(e["user"], ()))
+        if e["type"] != "merge" and order >= forgets.get(e["user"], ())
     )
 
 
@@ -67,7 +70,7 @@ def timelines(state):
     }
 
 
-@settings(max_examples=200)
+@settings(max_examples=400)
 @given(st.lists(EVENTS, min_size=5, max_size=25), st.data())
 def test_merges_give_one_result_in_any_order_and_after_tidying(events, data):
     records = [Record(json.dumps(e).encode(), NOW, 0, at) for at, e in enumerate(events)]
@@ -113,7 +116,8 @@ def test_any_record_is_either_applied_or_refused_with_a_reason(value, sent):
     packed = RULES.pack([record], NOW)
     assert len(packed.users) + len([reason for _, reason in packed.refused if reason]) == 1
     assert len(unpack(bundle(packed.profiles.items())).ids) == len(packed.users)
-    assert sum(map(len, read_patches([record]))) == 1
+    patches, refused = read_patches([record])
+    assert bool(patches) != bool(refused)
 
 
 @given(st.binary(max_size=120))
