@@ -53,6 +53,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Over 1% of records are rejected. The dashboard's Health page has the reasons."
+      - alert: MatineeWrongScale
+        expr: max by (job) (matinee_ratings_outside_scale_ratio) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of ratings are outside the store's scale, and are
+            refused. Run matinee rescale LOW:HIGH, which takes them back in.
       - alert: MatineeRequestsFailing
         expr: >-
           sum by (job) (rate(matinee_http_requests_total{code=~"5.."}[5m]))

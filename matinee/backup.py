@@ -1,4 +1,4 @@
-"""The backup file: gzipped JSON Lines, holding a Header, items, events and a Footer."""
+"""The backup file: gzipped JSON Lines, holding a Header, item patches, events and a Footer."""
 
 import gzip
 import zlib
@@ -13,7 +13,7 @@ from recommender.errors import BadInput
 from recommender.events import EventType, Scale
 from workers.settings import WorkerSettings
 
-FORMAT = 1
+FORMAT = 2
 # Not where a service runs, but what it does.
 PORTABLE_SETTINGS = [
     name
@@ -29,6 +29,8 @@ class Header(msgspec.Struct, kw_only=True):
     types: dict[str, EventType]
     settings: dict[str, Any]
     items: int
+    # The lines that those take. Format 1 has one each, with no date.
+    patches: int | None = None
 
 
 class Footer(msgspec.Struct, forbid_unknown_fields=True):
@@ -50,7 +52,7 @@ class Backup:
             if (version := msgspec.json.decode(first, type=_Version).matinee_backup) > FORMAT:
                 raise BadInput(f"{name} has backup format {version}: upgrade matinee to read it")
             self.header = msgspec.json.decode(first, type=Header)
-            count = 0
+            self.patch_count, count = self.header.patches or self.header.items, 0
             for line in lines:
                 count, last = count + 1, line
             self.event_count = msgspec.json.decode(last, type=Footer).events
@@ -58,14 +60,17 @@ class Backup:
             raise BadInput(f"there is no file {name}") from None
         except (OSError, EOFError, zlib.error, msgspec.DecodeError, UnicodeDecodeError) as error:
             raise BadInput(f"{name} is not a whole matinee backup: {error}") from None
-        if count != self.header.items + self.event_count + 1:
+        if count != self.patch_count + self.event_count + 1:
             raise BadInput(f"{name} is not a whole matinee backup: lines are missing")
 
     def items(self) -> Iterator[bytes]:
-        return islice(self._lines(), 1, 1 + self.header.items)
+        lines = islice(self._lines(), 1, 1 + self.patch_count)
+        if self.header.matinee_backup > 1:
+            return lines
+        return (line.replace(b"{", b'{"_as_of":0,', 1) for line in lines)
 
     def events(self) -> Iterator[bytes]:
-        start = 1 + self.header.items
+        start = 1 + self.patch_count
         return islice(self._lines(), start, start + self.event_count)
 
     def _lines(self) -> Iterator[bytes]:

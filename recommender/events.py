@@ -1,6 +1,5 @@
 """What a record on the ratings topic may say."""
 
-import math
 from datetime import UTC, datetime
 from typing import Literal, Self
 
@@ -14,6 +13,8 @@ COMMANDS = (UNRATE, FORGET, MERGE)
 DAY_MS = 86_400_000
 # As seconds this is the year 5138, and as milliseconds 1973.
 _FIRST_MILLISECOND_COUNT = 1e11
+# The year 2200. A later time is no clock's error: it is in another unit.
+_LAST_MILLISECOND = 7_258_118_400_000
 
 Id = str | int
 
@@ -94,12 +95,13 @@ def milliseconds(timestamp: float | str) -> int:
     """Unix seconds, Unix milliseconds or ISO 8601 (UTC unless it says otherwise), as ms."""
     if isinstance(timestamp, str):
         return _milliseconds_of_text(timestamp)
-    if not 0 <= timestamp < 1e18:
+    if not timestamp >= 0:
         raise BadInput("`timestamp` must be a time from 1970 on")
-    if timestamp >= _FIRST_MILLISECOND_COUNT:
-        return int(timestamp)
     # The nudge keeps 0.123, which no float holds exactly, from becoming 122 ms.
-    return math.floor(timestamp * 1000 + 0.001)
+    time = timestamp if timestamp >= _FIRST_MILLISECOND_COUNT else timestamp * 1000 + 0.001
+    if time > _LAST_MILLISECOND:
+        raise BadInput("`timestamp` is after the year 2200: give Unix seconds or milliseconds")
+    return int(time)
 
 
 def _milliseconds_of_text(text: str) -> int:

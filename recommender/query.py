@@ -27,7 +27,7 @@ class Range(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
 Condition = Scalar | list[Scalar] | Range
 
 
-class Query(msgspec.Struct, omit_defaults=True):
+class Query(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     """A request for a list. Every field is optional."""
 
     user: Id | None = None
@@ -53,6 +53,18 @@ class Query(msgspec.Struct, omit_defaults=True):
         """The users whom the list is for: none, one or a group."""
         users = self.users if self.user is None else [self.user]
         return list(dict.fromkeys(map(str, users)))
+
+
+class SimilarQuery(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A request for an item's nearest. `attributes` limits content to those."""
+
+    item: Annotated[str, Meta(min_length=1, max_length=limits.ID_BYTES)] | int
+    by: SimilarBy = "hybrid"
+    attributes: list[str] = []
+    where: dict[str, Condition] = {}
+    exclude: Annotated[list[Id], Meta(max_length=limits.EXCLUDED_ITEMS)] = []
+    n: Length = 10
+    offset: Offset = 0
 
 
 class Reason(msgspec.Struct, omit_defaults=True):

@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator, Sequence
 import msgspec
 
 from recommender.errors import MatineeError
-from recommender.items import Item
+from recommender.items import Item, StampedItem
 from store.connection import Connection
 from store.journal import STEP, Behind, Journal, Progress, Rejection, Span, read_progress
 from store.keys import Keys
 
-_ITEM = msgspec.json.Decoder(Item)
+_ITEM, _STAMPED = msgspec.json.Decoder(Item), msgspec.json.Decoder(StampedItem)
 
-# Patches do not commute, so they are applied by compare-and-set on the stream's head.
+# Entries are patched outside Redis, so they are put back by compare-and-set on the stream's head.
 _PUT = (
     STEP
     + """
@@ -44,7 +44,7 @@ class Catalogue:
         fields, found = await self._redis.run(
             [("HGETALL", progress), ("HMGET", self._keys.catalogue, "", *ids)]
         )
-        return read_progress(fields), {item.item: item for item in self._decoded(found)}
+        return read_progress(fields), {item.item: item for item in _decoded(_STAMPED, found)}
 
     async def put(
         self,
@@ -79,13 +79,13 @@ class Catalogue:
             raise Behind
         return reply != b"raced"
 
-    async def scan(self) -> AsyncIterator[list[Item]]:
+    async def scan(self, stamped: bool = False) -> AsyncIterator[list[Item]]:
         cursor = None
         while cursor != 0:
             cursor, found = await self._redis.call(
                 "HSCAN", self._keys.catalogue, cursor or 0, "COUNT", 1000
             )
-            yield self._decoded(list(found.values()))
+            yield _decoded(_STAMPED if stamped else _ITEM, list(found.values()))
 
     async def hidden(self) -> set[str]:
         return {name.decode() for name in await self._redis.call("SMEMBERS", self._keys.hidden)}
@@ -94,11 +94,12 @@ class Catalogue:
         """Take ids that the catalogue does not know out of the hidden set."""
         await self._redis.run([("SREM", self._keys.hidden, name) for name in ids])
 
-    def _decoded(self, found: list[bytes | None]) -> list[Item]:
-        try:
-            return [_ITEM.decode(raw) for raw in found if raw]
-        except msgspec.DecodeError as error:
-            raise MatineeError(
-                f"the catalogue in Redis is damaged ({error}): empty Redis to rebuild it from"
-                " Kafka, or restore a backup"
-            ) from None
+
+def _decoded(decoder: msgspec.json.Decoder, found: list[bytes | None]) -> list[Item]:
+    try:
+        return [decoder.decode(raw) for raw in found if raw]
+    except msgspec.DecodeError as error:
+        raise MatineeError(
+            f"the catalogue in Redis is damaged ({error}): empty Redis to rebuild it from"
+            " Kafka, or restore a backup"
+        ) from None

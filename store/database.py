@@ -16,11 +16,15 @@ from store.models import Models
 from store.profiles import Profiles
 from store.quality import Quality
 from store.roster import Roster
+from store.scale import Scales
 
-FORMAT = 1
+FORMAT = 2
 
 _OPEN = """#!lua flags=allow-oom
 redis.call('HSETNX', KEYS[1], 'format', ARGV[1])
+if redis.call('HGET', KEYS[1], 'format') == '1' then
+  redis.call('HSET', KEYS[1], 'format', ARGV[1], 'migrating-from', 1)
+end
 if redis.call('HGET', KEYS[1], 'format') == ARGV[1] then
   redis.call('HSETNX', KEYS[1], 'shards', ARGV[2])
 end
@@ -60,6 +64,7 @@ class Store:
         self.roster = Roster(redis, keys)
         self.models = Models(redis, keys)
         self.quality = Quality(redis, keys)
+        self.scales = Scales(redis, keys)
         self._facts = keys.shared("facts")
 
     @classmethod
@@ -102,6 +107,16 @@ class Store:
         await self.redis.run(commands)
         await self.journal.announce_reload()
         return await self.facts()
+
+    async def change_scale(self, old: Scale, new: Scale) -> None:
+        await self.scales.change(old, new)
+        await self.journal.announce_reload()
+
+    async def is_migrating(self) -> bool:
+        return bool(await self.redis.call("HEXISTS", self._facts, "migrating-from"))
+
+    async def finish_migrating(self) -> None:
+        await self.redis.call("HDEL", self._facts, "migrating-from")
 
     async def first_records(self, topic: str) -> dict[int, tuple[int, int]]:
         """The (offset, time) of a record in each partition, by which to know the topic again."""

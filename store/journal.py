@@ -4,9 +4,10 @@ Each entry names its predecessor, so a reader notices trimmed entries and a Redi
 back in time. A position is an entry's id: Redis's clock in microseconds, always rising.
 """
 
+import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -16,6 +17,7 @@ from store.keys import Keys
 
 RELOAD = b"reload"
 RECENT_REJECTIONS = 100
+_REASON_CHARACTERS = 500
 
 # Shared by the scripts that take a batch. Scripts do not roll back, so `behind` comes first.
 STEP = f"""#!lua
@@ -83,13 +85,20 @@ class Span(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Rejection(msgspec.Struct, frozen=True):
-    """The record itself is left out: it could be a forgotten user's."""
+    """The record itself is left out: it could be a forgotten user's.
+
+    For a write over HTTP, `topic` is the call, `partition` -1, and `offset` the record's position.
+    """
 
     reason: str
     topic: str
     partition: int
     offset: int
     time: float
+
+    @classmethod
+    def of(cls, reason: str, topic: str, partition: int, offset: int) -> Self:
+        return cls(reason[:_REASON_CHARACTERS], topic, partition, offset, time.time())
 
 
 @dataclass(frozen=True)
@@ -144,7 +153,15 @@ class Journal:
         await self._redis.run([self.step(_TOUCH, stream) for stream in self._keys.streams])
 
     async def note_rejections(self, rejections: Sequence[Rejection]) -> None:
-        await self._redis.call(*self.step(_ANNOUNCE, 0, b"", rejections=rejections))
+        """For records that came by no topic which the store follows."""
+        kept = rejections[:RECENT_REJECTIONS]
+        more = (
+            "HINCRBY",
+            self._keys.of_stream(0, "progress"),
+            "rejected",
+            len(rejections) - len(kept),
+        )
+        await self._redis.run([self.step(_ANNOUNCE, 0, b"", rejections=kept), more])
 
     async def set_offset(self, streams: Iterable[int], partition: int, offset: int) -> None:
         progress = [self._keys.of_stream(stream, "progress") for stream in streams]

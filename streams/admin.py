@@ -52,7 +52,7 @@ class TopicConfig:
 
 def kept_topics(topics: Topics) -> list[str]:
     """Those that the store is rebuilt from."""
-    return [topics.ratings, topics.items, topics.facts]
+    return [topics.ratings, topics.items, topics.facts, topics.received]
 
 
 @contextlib.asynccontextmanager
@@ -71,6 +71,7 @@ async def prepare_topics(address: Address, topics: Topics, partitions: int) -> N
         topics.ratings: (partitions, _FOR_EVER),
         topics.items: (1, _FOR_EVER),
         topics.facts: (1, _FOR_EVER),
+        topics.received: (1, _FOR_EVER),
         topics.requests: (partitions, {"retention.ms": str(_HOUR_MS)}),
         topics.replies: _REPLIES,
         topics.rejected: (1, {"retention.ms": str(7 * 24 * _HOUR_MS)}),

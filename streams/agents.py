@@ -3,6 +3,7 @@
 A batch goes through these steps:
 
 1. Decode it. Unusable records go to the rejected topic, which acknowledges them first.
+   So does the topic of reading times, for records whose own time is ahead.
 2. Write it to the store, which advances its own offsets in the same atomic steps.
 3. Only then finish it.
 
@@ -16,15 +17,22 @@ from dataclasses import dataclass
 
 import msgspec
 
-from recommender.intake import Packed, Refusal, apply_patches, read_patches
+from recommender.intake import (
+    Delivered,
+    Packed,
+    Refusal,
+    apply_patches,
+    has_own_time,
+    read_patches,
+)
 from store.database import Store
 from store.journal import Rejection
 from streams.batch import Batch
 from streams.broker import Broker
 from streams.gate import Gate
+from streams.receiving import ReadTimes
 
 _REJECTED_VALUE_BYTES = 8000
-_REASON_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
@@ -41,11 +49,14 @@ class Hooks:
 class Ingest:
     def __init__(self, store: Store, broker: Broker | None, gate: Gate, hooks: Hooks) -> None:
         self._store, self._broker, self._gate, self._hooks = store, broker, gate, hooks
+        self.read_times = ReadTimes(broker) if broker else None
 
     async def ratings(self, batch: Batch) -> None:
         hooks, pending = self._hooks, len(batch.records) + batch.waiting
         hooks.note_backlog(len(batch.records), batch.waiting)
-        packed = await self._gate.pack(batch.records, hooks.full_users())
+        now = self._first_read(batch)
+        packed = await self._gate.pack(batch.records, now, hooks.full_users())
+        await self._note_undated(batch, packed.undated, now)
         rejections = await reject(self._broker, batch.topic, packed.refused)
         observed = await hooks.observe(packed)
         hooks.note_backlog(0, pending)
@@ -53,21 +64,35 @@ class Ingest:
             packed.profiles, len(packed.users), batch.spans, rejections
         )
         hooks.note_backlog(0, pending)
-        if new and observed:
-            await observed()
+        if new:
+            await self._gate.count(packed)
+            if observed:
+                await observed()
 
     async def items(self, batch: Batch) -> None:
+        now = self._first_read(batch)
+        await self._note_undated(batch, [r for r in batch.records if not has_own_time(r, now)], now)
         patches, undecodable = read_patches(batch.records)
         ids = list({str(patch.item) for _, patch in patches})
         while True:
             progress, items = await self._store.catalogue.get(ids)
             fresh = [p for p in patches if p[0].offset >= progress.offsets.get(p[0].partition, 0)]
-            refused = undecodable + apply_patches(items, fresh)
+            refused = undecodable + apply_patches(items, fresh, now)
             rejections = await reject(self._broker, batch.topic, refused)
             named = {str(patch.item) for _, patch in fresh}
             changed = [item for item in items.values() if item.item in named]
             if await self._store.catalogue.put(changed, progress, batch.spans, rejections):
                 return
+
+    def _first_read(self, batch: Batch) -> int:
+        """Now, in ms. Records that have been read before are given that time instead."""
+        if self.read_times:
+            self.read_times.restore(batch.topic, batch.records)
+        return int(time.time() * 1000)
+
+    async def _note_undated(self, batch: Batch, undated: list[Delivered], now: int) -> None:
+        if self.read_times and (new := [record for record in undated if not record.read]):
+            await self.read_times.note(batch.topic, new, now)
 
 
 async def reject(broker: Broker | None, topic: str, refused: list[Refusal]) -> list[Rejection]:
@@ -75,8 +100,8 @@ async def reject(broker: Broker | None, topic: str, refused: list[Refusal]) -> l
     rejections, letters = [], []
     for record, reason in refused:
         where = {"topic": topic, "partition": record.partition, "offset": record.offset}
-        reason = reason[:_REASON_CHARACTERS]
-        rejections.append(Rejection(reason, topic, record.partition, record.offset, time.time()))
+        rejections.append(Rejection.of(reason, topic, record.partition, record.offset))
+        reason = rejections[-1].reason
         # Cut again, since each replacement character takes three bytes.
         text = (record.value or b"")[:_REJECTED_VALUE_BYTES].decode(errors="replace")
         value = text.encode()[:_REJECTED_VALUE_BYTES].decode(errors="ignore")

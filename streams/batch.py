@@ -16,6 +16,7 @@ class Record(msgspec.Struct, gc=False):
     timestamp: int
     partition: int
     offset: int
+    read: int = 0
 
 
 @dataclass

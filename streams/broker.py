@@ -38,6 +38,7 @@ class Topics:
         self.replies = f"{namespace}.replies"
         self.rejected = f"{namespace}.rejected"
         self.facts = f"{namespace}.facts"
+        self.received = f"{namespace}.received"
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,17 @@ from recommender.tuning import Tuning
 from store.database import Facts, Store
 from streams.broker import Broker
 
+_COUNT_EVERY_SECONDS = 1.0
+
 
 class _Fact(msgspec.Struct, omit_defaults=True):
-    """A record of the facts topic. The first scale holds, and each type's last definition."""
+    """A record of the facts topic. Each type's last definition holds.
+
+    So does the first scale, until one comes that `replaces` it.
+    """
 
     scale: Scale | None = None
+    replaces: Scale | None = None
     types: dict[str, EventType] = {}
 
 
@@ -28,7 +34,8 @@ class Gate:
     ) -> None:
         self._store, self._broker, self._tuning = store, broker, tuning
         self._first_scale = first_scale
-        self._born = 0
+        self._born = self._uncounted = 0
+        self._counted_at = 0.0
         self.facts = Facts(None, {})
 
     @property
@@ -42,7 +49,22 @@ class Gate:
         stored = await self._store.facts()
         if (self.facts.scale and not stored.scale) or self.facts.types.keys() - stored.types.keys():
             stored = await self._store.record(self.facts)
-        self.facts = stored
+        known, self.facts = self.facts.scale, stored
+        # Another process has changed the scale, or the store has gone back to before that.
+        if self._broker and known not in (None, stored.scale):
+            await self.declare()
+
+    async def rescale(self, scale: Scale) -> None:
+        """The agents then take in what the old scale refused."""
+        await self.declare(self._first_scale)
+        if (old := self.rules.scale) == scale:
+            return
+        if self._broker:
+            change = msgspec.json.encode(_Fact(scale, old))
+            await self._broker.publish(self._broker.topics.facts, [(b"", change)])
+        else:
+            await self._store.change_scale(old, scale)
+        await self.declare()
 
     async def declare(
         self, scale: Scale | None = None, types: dict[str, EventType] | None = None
@@ -53,7 +75,9 @@ class Gate:
         await self.refresh()
         wanted = Facts(self.facts.scale or scale, own_types)
         if self._broker:
-            wanted = await self._agree(self._broker, wanted)
+            wanted, replaced = await self._agree(self._broker, wanted)
+            if wanted.scale and self.facts.scale in replaced - {wanted.scale}:
+                await self._store.change_scale(self.rules.scale, wanted.scale)
         self.facts = await self._store.record(wanted)
         if wanted.scale and self._broker and self.facts.scale != wanted.scale:
             raise MatineeError(
@@ -62,37 +86,51 @@ class Gate:
             )
         return self.facts
 
-    async def _agree(self, broker: Broker, wanted: Facts) -> Facts:
+    async def _agree(self, broker: Broker, wanted: Facts) -> tuple[Facts, set[Scale]]:
+        """What the topic says once it has what is wanted, and the scales that were replaced."""
         while True:
-            scale, types, born = None, dict[str, EventType](), None
+            scale, types, born, replaced = None, dict[str, EventType](), None, set()
             async for records in broker.read_all(broker.topics.facts):
                 for record in records:
                     try:
                         fact = msgspec.json.decode(record.value or b"", type=_Fact)
                     except ValueError:
                         continue
+                    if fact.replaces:
+                        scale = None
+                        replaced.add(fact.replaces)
                     scale, types = scale or fact.scale, types | fact.types
                     born = born or record.timestamp
             news = _Fact(
                 None if scale else wanted.scale,
-                {name: kind for name, kind in wanted.types.items() if types.get(name) != kind},
+                types={
+                    name: kind for name, kind in wanted.types.items() if types.get(name) != kind
+                },
             )
             if born and news == _Fact():
                 self._born = born
-                return Facts(scale, types)
+                return Facts(scale, types), replaced
             await broker.publish(broker.topics.facts, [(b"", msgspec.json.encode(news))])
 
     async def pack(
-        self, records: Sequence[Delivered], full: Container[bytes], all_or_none: bool = False
+        self,
+        records: Sequence[Delivered],
+        now: int,
+        full: Container[bytes],
+        all_or_none: bool = False,
     ) -> Packed:
-        rules, now = self.rules, int(time.time() * 1000)
+        rules = self.rules
         packed = rules.pack(records, now, full)
-        if packed.refused or (packed.has_stars and not self.facts.scale):
+        if packed.refused or (packed.ratings and not self.facts.scale):
             await self.refresh()
-            if self.rules != rules:
-                return await self.pack(records, full, all_or_none)
-        if packed.has_stars and not self.facts.scale and not (all_or_none and packed.refused):
+        if packed.ratings and not self.facts.scale and not (all_or_none and packed.refused):
             await self.declare(self._first_scale)
-            if self.rules != rules:
-                return await self.pack(records, full, all_or_none)
-        return packed
+        return packed if self.rules == rules else await self.pack(records, now, full, all_or_none)
+
+    async def count(self, packed: Packed) -> None:
+        """Keep the store's count of ratings inside and outside the scale."""
+        self._uncounted += packed.ratings
+        due = self._uncounted and time.monotonic() > self._counted_at + _COUNT_EVERY_SECONDS
+        if packed.outside or due:
+            inside, self._uncounted, self._counted_at = self._uncounted, 0, time.monotonic()
+            await self._store.scales.count(inside, [rating for _, rating in packed.outside])

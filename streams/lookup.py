@@ -34,7 +34,12 @@ class _Envelope(msgspec.Struct):
     reply_to: object = None
 
 
-_ENVELOPE, _QUERY = msgspec.json.Decoder(_Envelope), msgspec.json.Decoder(Query)
+class _Request(Query):
+    id: object = None
+    reply_to: object = None
+
+
+_ENVELOPE, _QUERY = msgspec.json.Decoder(_Envelope), msgspec.json.Decoder(_Request)
 
 
 class Lookup:

@@ -8,6 +8,7 @@ import msgspec
 from recommender.intake import Rules, apply_patches, read_patches
 from recommender.items import Item
 from streams.broker import Broker
+from streams.receiving import ReadTimes
 
 
 class _Rejected(msgspec.Struct):
@@ -37,13 +38,17 @@ class Replay:
         self.items_end = sum(items.values())
         self.complete = not any((await broker.beginnings([*ratings, *items])).values())
         skipped = await self._over_the_limit()
+        times, now = ReadTimes(broker), int(time.time() * 1000)
+        await times.load({})
         async for records in broker.read(ratings):
+            times.restore(topics.ratings, records)
             if skipped:
                 records = [r for r in records if (r.partition, r.offset) not in skipped]
-            for user, packed in self._rules.pack(records, int(time.time() * 1000)).profiles.items():
+            for user, packed in self._rules.pack(records, now).profiles.items():
                 self.profiles[user] += packed
         async for records in broker.read(items):
-            apply_patches(self.items, read_patches(records)[0])
+            times.restore(topics.items, records)
+            apply_patches(self.items, read_patches(records)[0], now)
 
     async def _over_the_limit(self) -> set[tuple[int, int]]:
         """The one kind of refusal that a record alone does not show."""

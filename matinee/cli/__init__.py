@@ -39,6 +39,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "models": operating.models,
         "experiments": operating.experiments,
         "verify": operating.verify,
+        "rescale": operating.rescale,
         "config": serving.show_config,
         "compile": serving.compile_kernels,
     },
@@ -46,7 +47,9 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
 }
 for panel, commands in _COMMANDS.items():
     for name, command in commands.items():
-        app.command(name, rich_help_panel=panel)(command)
+        # A scale such as -10:10 is no option.
+        lenient = {"ignore_unknown_options": name == "rescale"}
+        app.command(name, rich_help_panel=panel, context_settings=lenient)(command)
 
 
 def main() -> None:

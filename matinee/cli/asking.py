@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 User = Annotated[str, typer.Argument(help="A user's id.")]
 ItemName = Annotated[str, typer.Argument(help="An item's id or title.")]
 Count = Annotated[int, option("n", "How many items.", "N", "-n")]
+Offset = Annotated[int, option("offset", "Where the page starts.", "N")]
+Exclude = Annotated[list[str] | None, option("exclude", "An item to leave out.", "ITEM")]
+Where = Annotated[
+    list[str] | None, option("where", "A filter: genres=Horror, or year=1990..1999.", "FIELD=VALUE")
+]
 
 
 @calls_service
@@ -29,11 +34,11 @@ def recommend(
         list[str] | None, typer.Argument(metavar="[USER]...", help="One user, a group, or nobody.")
     ] = None,
     n: Count = 10,
-    offset: Annotated[int, option("offset", "Where the page starts.", "N")] = 0,
+    offset: Offset = 0,
     method: Annotated[
         str, option("method", "hybrid, trending, popular, svd, ...", "NAME")
     ] = "hybrid",
-    exclude: Annotated[list[str] | None, option("exclude", "An item to leave out.", "ITEM")] = None,
+    exclude: Exclude = None,
     rate: Annotated[
         list[str] | None, option("rate", "A visitor's rating, not stored.", "ITEM=RATING")
     ] = None,
@@ -42,10 +47,7 @@ def recommend(
         option("prefer", "A taste, as in genres:Adventure=0.8.", "FIELD:VALUE=WEIGHT"),
     ] = None,
     like: Annotated[str | None, option("like", "An item to resemble.", "ITEM")] = None,
-    where: Annotated[
-        list[str] | None,
-        option("where", "A filter: genres=Horror, or year=1990..1999.", "FIELD=VALUE"),
-    ] = None,
+    where: Where = None,
     diversity: Annotated[float, option("diversity", "0 to 1: spread the list.")] = 0.0,
     explore: Annotated[float, option("explore", "0 to 1: try little-known items.")] = 0.0,
     explain: Annotated[bool, option("explain", "Show the reasons for each item.")] = False,
@@ -85,13 +87,24 @@ def similar(
     attributes: Annotated[
         str | None, option("attributes", "Limit content to these.", "NAME,...")
     ] = None,
+    offset: Offset = 0,
+    exclude: Exclude = None,
+    where: Where = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the items nearest to one."""
-    name = item_id(client, item, must_exist=True)
-    show_list(
-        client.call("GET", "/v1/similar", item=name, n=n, by=by, attributes=attributes), as_json
-    )
+    from matinee.cli import query_options
+
+    query = {
+        "item": item_id(client, item, must_exist=True),
+        "by": by,
+        "attributes": (attributes or "").split(","),
+        "where": query_options.conditions(where or []),
+        "exclude": [name for text in exclude or () for name in _item_ids(client, text)],
+        "n": n,
+        "offset": offset,
+    }
+    show_list(client.call("POST", "/v1/similar", json=query), as_json, offset)
 
 
 @calls_service

@@ -1,4 +1,4 @@
-"""status, retrain, models, experiments, verify and forget."""
+"""status, retrain, models, experiments, verify, forget and rescale."""
 
 import time
 from typing import TYPE_CHECKING, Annotated, Any
@@ -35,6 +35,7 @@ def status(
         ("settled", "yes" if found["settled"] else "no"),
         ("model", found["model"] or "none yet"),
         ("scale", scale if found["scale_fixed"] else f"{scale}, until the first rating fixes it"),
+        *([("problem", found["scale_problem"])] if found["scale_problem"] else []),
         ("redis", found["redis"]),
         ("kafka", found["kafka"] or "none: embedded"),
         ("processes", [f"{p['name']} ({', '.join(p['roles'])})" for p in found["processes"]]),
@@ -156,7 +157,29 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Erase a user's history, without asking, and wait until it is gone."""
-    client.call("DELETE", "/v1/users", user=user)
+    nothing = client.call("DELETE", "/v1/users", user=user)
     if as_json:
-        return print_json({"forgotten": user})
-    typer.echo(f"Forgot {plain(user)}.")
+        return print_json(
+            {"forgotten": None, "detail": nothing["detail"]} if nothing else {"forgotten": user}
+        )
+    typer.echo(f"Nothing was stored under {user!r}." if nothing else f"Forgot {plain(user)}.")
+
+
+@calls_service
+def rescale(
+    client: "Client",
+    scale: Annotated[str, typer.Argument(metavar="LOW:HIGH", help="The right scale, as in 1:10.")],
+    as_json: AsJson = False,
+) -> None:
+    """Correct the store's scale, and take in the ratings that the old one refused.
+
+    Stored ratings keep their values. Only Kafka keeps refused ones: without it, send them again.
+    """
+    from recommender.events import Scale
+
+    wanted = Scale.parse(scale)
+    with progress("Rescaling"):
+        found = client.call("POST", "/v1/rescale", json={"scale": wanted})
+    if as_json:
+        return print_json(found)
+    typer.echo(f"The scale is {wanted}. Took in {found['recovered']:,} refused ratings.")

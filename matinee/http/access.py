@@ -5,6 +5,7 @@ import hmac
 import logging
 import os
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,14 @@ log = logging.getLogger(__name__)
 # They hold nothing of the store's.
 _PUBLIC = ("/", "/healthz", "/openapi.json")
 _ASSETS = "/assets/"
+_READ_ONLY = "matinee.read_only"
 _READS = {
     ("POST", "/v1/recommendations"),
+    ("POST", "/v1/similar"),
     *(
         ("GET", f"/v1/{name}")
         for name in (
-            *("recommendations", "similar", "predict", "why", "search", "items", "status"),
+            *("recommendations", "similar", "predict", "search", "items", "status"),
             *("models", "experiments", "quality", "history", "rejected", "doctor"),
         )
     ),
@@ -66,6 +69,11 @@ def access_keys(settings: Settings) -> Keys:
     return Keys(key, None)
 
 
+def is_read_only(scope: Mapping[str, Any]) -> bool:
+    """Whether the request came with the read-only key."""
+    return _READ_ONLY in scope
+
+
 class Guard:
     """ASGI middleware."""
 
@@ -73,7 +81,7 @@ class Guard:
         self._app, self._keys = app, keys
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
-        if refusal := self._refusal(scope["method"], scope["path"], dict(scope["headers"])):
+        if refusal := self._refusal(scope):
             status, reason = refusal
             headers = [(b"content-type", b"application/json")]
             headers += [(b"www-authenticate", b"Bearer")] if status == 401 else []
@@ -84,9 +92,8 @@ class Guard:
         else:
             await self._app(scope, receive, send)
 
-    def _refusal(
-        self, method: str, path: str, headers: dict[bytes, bytes]
-    ) -> tuple[int, str] | None:
+    def _refusal(self, scope: dict[str, Any]) -> tuple[int, str] | None:
+        method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
         public = method == "GET" and (
             path in _PUBLIC or (path.startswith(_ASSETS) and ".." not in path)
         )
@@ -98,6 +105,7 @@ class Guard:
             return None
         if not (self._keys.read and hmac.compare_digest(key, self._keys.read.encode())):
             return 401, "this service needs its API key, sent as `Authorization: Bearer KEY`"
+        scope[_READ_ONLY] = True
         return None if (method, path) in _READS else (403, "this key is read-only")
 
 

@@ -1,24 +1,25 @@
 """The routes that read."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from litestar import Request, get, post
 from litestar.exceptions import NotFoundException
 from litestar.params import FromQuery, QueryParameter
 
+from matinee.http.access import is_read_only
 from matinee.http.bodies import body_of
+from matinee.http.parameters import query_in_url
 from matinee.http.wiring import Count, IdParameter, operations
 from recommender.content.search import Found, find_titles
 from recommender.decoding import decode
-from recommender.errors import BadInput
 from recommender.items import Item
-from recommender.query import ItemList, Prediction, Query, SimilarBy, Why
+from recommender.query import ItemList, Prediction, Query, SimilarQuery, Why
+from recommender.ranking.explain import without_opinions
 from workers.view import HistoryEntry
 
-_QUERY, _ANY = msgspec.json.Decoder(Query), msgspec.json.Decoder()
+_QUERY, _SIMILAR = msgspec.json.Decoder(Query), msgspec.json.Decoder(SimilarQuery)
 _QUERY_BYTES = 8 * 1024 * 1024
-_LISTS, _AS_JSON = ("users", "exclude"), ("ratings", "prefer", "where")
 
 
 class Matches(msgspec.Struct):
@@ -42,50 +43,42 @@ class UserFacts(msgspec.Struct):
     history: list[HistoryEntry]
 
 
-@get("/v1/recommendations", opt={"query": Query, "as_json": _AS_JSON})
+@get("/v1/recommendations", opt={"query": Query})
 async def get_recommendations(request: Request) -> ItemList:
     """A fresh list. Repeat `users` and `exclude`; give `ratings`, `prefer` and `where` as JSON."""
-    view, fields = operations(request).view, dict[str, Any]()
-    for name, value in request.query_params.multi_items():
-        if name in _LISTS:
-            known = view.state.users if name == "users" else view.state.items
-            # Commas separate ids, except in an id that is known to hold them.
-            parts = [value] if value in known.numbers else value.split(",")
-            fields.setdefault(name, []).extend(filter(None, parts))
-        elif name in _AS_JSON:
-            try:
-                fields[name] = decode(_ANY, value.encode())
-            except BadInput as error:
-                raise BadInput(f"`{name}` must be a JSON object: {error}") from None
-        else:
-            fields[name] = value
-    try:
-        query = msgspec.convert(fields, Query, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadInput(str(error)) from None
-    return view.recommend(query)
+    return _recommend(request, query_in_url(request, Query))
 
 
 @post("/v1/recommendations", status_code=200, opt={"body": Query})
 async def post_recommendations(request: Request) -> ItemList:
     """A fresh list, for the whole query as JSON."""
     body = await body_of(request, _QUERY_BYTES)
-    return operations(request).view.recommend(decode(_QUERY, body or b"{}", _QUERY_BYTES))
+    return _recommend(request, decode(_QUERY, body or b"{}", _QUERY_BYTES))
 
 
-@get("/v1/similar")
-async def similar(
-    request: Request,
-    item: IdParameter,
-    n: Count = 10,
-    by: FromQuery[SimilarBy] = "hybrid",
-    attributes: FromQuery[list[str] | None] = None,
-) -> ItemList:
-    """The item's nearest. `attributes` limits content to those, repeated or with commas."""
-    names = [
-        name.strip() for value in attributes or () for name in value.split(",") if name.strip()
-    ]
-    return operations(request).view.similar(item, n, by, names)
+def _recommend(request: Request, query: Query) -> ItemList:
+    found = operations(request).view.recommend(query)
+    if query.explain and query.members and is_read_only(request.scope):
+        for entry in found.items:
+            entry.because = without_opinions(entry.because or [])
+    return found
+
+
+@get("/v1/similar", opt={"query": SimilarQuery})
+async def get_similar(request: Request) -> ItemList:
+    """The item's nearest. Repeat `attributes` and `exclude`, and give `where` as JSON."""
+    return _similar(request, query_in_url(request, SimilarQuery))
+
+
+@post("/v1/similar", status_code=200, opt={"body": SimilarQuery})
+async def post_similar(request: Request) -> ItemList:
+    """The item's nearest, for the whole query as JSON."""
+    return _similar(request, decode(_SIMILAR, await body_of(request, _QUERY_BYTES), _QUERY_BYTES))
+
+
+def _similar(request: Request, query: SimilarQuery) -> ItemList:
+    view, names = operations(request).view, [n.strip() for n in query.attributes if n.strip()]
+    return view.similar(str(query.item), query.n, query.by, names)
 
 
 @get("/v1/predict")
@@ -123,7 +116,7 @@ async def item_facts(request: Request, item: IdParameter) -> ItemFacts:
         raise NotFoundException("there is no such item")
     stats = view.state.item_stats[number]
     entry = view.state.catalogue[number] or Item(item, deleted=bool(stats["withheld"]))
-    return ItemFacts(entry, int(stats["count"]))
+    return ItemFacts(entry.visible(), int(stats["count"]))
 
 
 @get("/v1/users")
@@ -137,7 +130,8 @@ async def user_facts(request: Request, user: IdParameter, n: Count = 100) -> Use
 ROUTES = [
     get_recommendations,
     post_recommendations,
-    similar,
+    get_similar,
+    post_similar,
     predict,
     why,
     search,

@@ -1,11 +1,17 @@
 """The routes that change the store."""
 
+from typing import Any
+
 import msgspec
-from litestar import Request, delete, post, put
+from litestar import Request, Response, delete, post, put
+from litestar.exceptions import ClientException
+from litestar.openapi import ResponseSpec
 from litestar.params import FromQuery
 
 from matinee.http.bodies import body_of, records_of
 from matinee.http.wiring import IdParameter, operations
+from matinee.service.history import if_answered
+from matinee.service.operations import BadRecord
 from recommender import limits
 from recommender.decoding import decode
 from recommender.errors import BadInput
@@ -24,7 +30,24 @@ class Declaration(msgspec.Struct, forbid_unknown_fields=True):
     types: dict[str, EventType] = {}
 
 
-_DECLARATION = msgspec.json.Decoder(Declaration)
+class NewScale(msgspec.Struct, forbid_unknown_fields=True):
+    scale: Scale
+
+
+class Rescaled(msgspec.Struct):
+    """`recovered` counts the ratings that the old scale refused, and that are now taken in."""
+
+    scale: Scale
+    recovered: int
+
+
+class NothingStored(msgspec.Struct):
+    forgotten: bool
+    detail: str
+
+
+_DECLARATION, _NEW_SCALE = msgspec.json.Decoder(Declaration), msgspec.json.Decoder(NewScale)
+_WRITES = ("/v1/events", "/v1/items")
 
 
 @post("/v1/events", status_code=200, opt={"body": Event | list[Event]})
@@ -52,10 +75,23 @@ async def settle(request: Request) -> None:
     await operations(request).settle()
 
 
-@delete("/v1/users")
-async def forget(request: Request, user: IdParameter) -> None:
-    """Erase a user's history. The reply comes once it is gone from Redis and every process."""
-    await operations(request).forget(user)
+@delete(
+    "/v1/users",
+    status_code=200,
+    responses={204: ResponseSpec(None, description="The user's history is gone")},
+)
+async def forget(request: Request, user: IdParameter) -> Response[NothingStored | None]:
+    """Erase a user's history. The reply is 204 once it is gone, or 200 if there was none."""
+    if await operations(request).forget(user):
+        return Response(None, status_code=204)
+    return Response(NothingStored(False, f"nothing was stored under the id {user!r}"))
+
+
+@post("/v1/rescale", status_code=200, opt={"body": NewScale})
+async def rescale(request: Request) -> Rescaled:
+    """Correct the store's scale, and take in what the old one refused where Kafka has it."""
+    scale = decode(_NEW_SCALE, await body_of(request)).scale
+    return Rescaled(scale, await operations(request).rescale(scale))
 
 
 @put("/v1/facts", opt={"body": Declaration})
@@ -71,4 +107,13 @@ async def declare(request: Request) -> Declaration:
     return Declaration(facts.scale, facts.types)
 
 
-ROUTES = [post_events, post_items, settle, forget, declare]
+async def count_refusal(error: Exception, scope: Any) -> None:
+    """A refused write counts as its bad records, or as one if it could not be read that far."""
+    wrong = isinstance(error, BadInput | ClientException)
+    if wrong and scope["method"] == "POST" and scope["path"] in _WRITES and "app" in scope:
+        reasons = error.reasons if isinstance(error, BadRecord) else {0: str(error)}
+        own = scope["app"].state.operations
+        await if_answered(own.note_refused(f"POST {scope['path']}", reasons))
+
+
+ROUTES = [post_events, post_items, settle, forget, rescale, declare]

@@ -6,6 +6,7 @@ import msgspec
 from litestar import Litestar
 from litestar.routes import HTTPRoute
 
+from matinee.http.parameters import AS_JSON
 from recommender.events import Scale
 
 _PREFIX = "#/components/schemas/"
@@ -43,15 +44,15 @@ def openapi(app: Litestar) -> dict[str, Any]:
                 content = {"application/json": {"schema": described(body)}}
                 operation["requestBody"] = {"required": True, "content": content}
             if query := handler.opt.get("query"):
-                fields = components[described(query)["$ref"].removeprefix(_PREFIX)]["properties"]
+                fields = components[described(query)["$ref"].removeprefix(_PREFIX)]
                 operation["parameters"] = [
-                    {"name": name, "in": "query"}
+                    {"name": name, "in": "query", "required": name in fields["required"]}
                     | (
                         {"content": {"application/json": {"schema": schema}}}
-                        if name in handler.opt["as_json"]
+                        if name in AS_JSON
                         else {"schema": schema}
                     )
-                    for name, schema in fields.items()
+                    for name, schema in fields["properties"].items()
                 ]
     # Litestar takes it for an object; it travels as [low, high].
     described(Scale)

@@ -19,6 +19,7 @@ from matinee.dashboard import routes as dashboard
 from matinee.http import asking, changing, monitoring, operating
 from matinee.http.access import Guard, Keys
 from matinee.http.bodies import TooLarge
+from matinee.http.parameters import refuse_unknown
 from matinee.http.schema import openapi
 from matinee.service.history import History
 from matinee.service.metrics import Requests
@@ -64,6 +65,8 @@ def _application(parts: Parts, state: dict[str, Any]) -> Litestar:
         routes,
         state=State({"operations": Operations(parts), **state}),
         exception_handlers={Exception: _refusal},
+        before_request=refuse_unknown,
+        after_exception=[changing.count_refusal],
         logging_config=None,
         request_max_body_size=None,
         openapi_config=OpenAPIConfig(

@@ -12,6 +12,7 @@ from matinee.files import EventBatch, format_events
 from matinee.service.operations import Operations
 from recommender.errors import MatineeError
 from recommender.events import DEFAULT_TYPES, FORGET, MERGE, RATE, Event
+from recommender.items import patches_of
 from recommender.live.mirror import Mirror
 from recommender.live.packing import bundle, unpack
 from recommender.live.state import State
@@ -44,18 +45,23 @@ def _names(names: list[str], numbers: np.ndarray) -> list[str]:
 
 
 async def backup(operations: Operations) -> AsyncIterator[bytes]:
-    """JSON Lines: a Header, the items, the events as they can be sent again, and a Footer."""
+    """JSON Lines: a Header, the items and events as they can be sent again, and a Footer."""
     store, gate, mirror = operations.store, operations.parts.gate, operations.view.mirror
     await gate.refresh()
-    entries = {item.item: item async for items in store.catalogue.scan() for item in items}
+    entries = {
+        item.item: _ENCODER.encode_lines(patches_of(item))
+        async for items in store.catalogue.scan(stamped=True)
+        for item in items
+    }
     shown = operations.settings.shown()
     header = Header(
         scale=gate.facts.scale,
         types={name: kind for name, kind in gate.rules.types.items() if name not in DEFAULT_TYPES},
         settings={name: shown[name] for name in PORTABLE_SETTINGS},
         items=len(entries),
+        patches=sum(lines.count(b"\n") for lines in entries.values()),
     )
-    yield _ENCODER.encode_lines([header, *entries.values()])
+    yield b"".join([_ENCODER.encode_lines([header]), *entries.values()])
     count = 0
     async for profiles in store.profiles.scan():
         events = _events(mirror, profiles)

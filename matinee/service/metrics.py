@@ -120,12 +120,13 @@ async def _of_servers(parts: Parts) -> list[Metric]:
     store, now = parts.store, time.time()
     # A trainer alone has no inlet.
     sending = parts.inlet.everything() if parts.has_view else asyncio.sleep(0)
-    sent, progress, members, reports, hours = await asyncio.gather(
+    sent, progress, members, reports, hours, outside = await asyncio.gather(
         if_answered(sending),
         if_answered(store.journal.progress()),
         if_answered(store.roster.peek()),
         if_answered(store.models.reports()),
         if_answered(store.quality.hours(now)),
+        if_answered(store.scales.outside()),
     )
     found = [_metric("matinee_redis_up", "1 if Redis answered.", progress is not None)]
     if parts.broker:
@@ -134,6 +135,9 @@ async def _of_servers(parts: Parts) -> list[Metric]:
         records, rejected = sum(p.records for p in progress), sum(p.rejected for p in progress)
         found.append(_metric("matinee_records_total", "Records that the store took.", records))
         found.append(_metric("matinee_rejected_records_total", "Records refused.", rejected))
+        meaning = "The share of recent ratings refused for the scale, once that is steady."
+        share = outside.share if outside else 0
+        found.append(_metric("matinee_ratings_outside_scale_ratio", meaning, share))
         if sent is not None:
             lag = parts.inlet.lag(sent, progress)
             found.append(_metric("matinee_lag_records", "Records sent and not yet applied.", lag))

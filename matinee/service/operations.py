@@ -1,5 +1,6 @@
 """What can be asked of the service that takes more than a look at its view."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from typing import Literal
@@ -8,10 +9,13 @@ import msgspec
 import numpy as np
 
 from matinee.service import settling
+from matinee.service.history import if_answered
 from matinee.service.parts import Parts
-from recommender.errors import BadInput, MatineeError
-from recommender.events import FORGET, Event, EventType, Scale
+from recommender.errors import BadInput, MatineeError, Unavailable
+from recommender.events import FORGET, MERGE, Event, EventType, Scale
 from recommender.intake import Refusal, apply_patches, read_patches
+from recommender.live.packing import bundle, type_code, unpack
+from store.journal import Rejection
 from store.models import Report
 from store.roster import Member
 from streams.batch import Record
@@ -20,12 +24,15 @@ from workers.waiting import until
 
 _TRAINING_SECONDS = 6 * 3600
 _TAKE_UP_SECONDS = 60
+_CLOCK_PATIENCE_SECONDS = 10
 
 
 class BadRecord(BadInput):
-    def __init__(self, position: int, reason: str) -> None:
-        super().__init__(f"record {position} (counting from 0): {reason}")
-        self.position = position
+    """`reasons` are those of a request's bad records, by position. The message gives the first."""
+
+    def __init__(self, reasons: dict[int, str]) -> None:
+        self.reasons, self.position = reasons, min(reasons)
+        super().__init__(f"record {self.position} (counting from 0): {reasons[self.position]}")
 
 
 class Status(msgspec.Struct):
@@ -40,6 +47,8 @@ class Status(msgspec.Struct):
     model: int
     scale: Scale
     scale_fixed: bool
+    # Why the scale seems to be wrong, and the cure.
+    scale_problem: str | None
     types: dict[str, EventType]
     redis: str
     kafka: str | None
@@ -62,23 +71,29 @@ class Operations:
         parts, now = self.parts, int(time.time() * 1000)
         records = [Record(value, now, 0, position) for position, value in enumerate(values)]
         if what == "events":
-            packed = await parts.gate.pack(records, parts.replica.full_users, all_or_none=True)
+            packed = await parts.gate.pack(records, now, parts.replica.full_users, all_or_none=True)
+            if packed.outside:
+                await if_answered(parts.gate.count(packed))
             topic, keys, refused = parts.topics.ratings, packed.users, packed.refused
         else:
-            topic, (keys, refused) = parts.topics.items, self._check_items(records)
+            topic, (keys, refused) = parts.topics.items, self._check_items(records, now)
         if refused:
-            raise BadRecord(*min((record.offset, reason) for record, reason in refused))
+            raise BadRecord({record.offset: reason for record, reason in refused})
         receipt = await parts.inlet.publish(topic, list(zip(keys, values, strict=True)))
         if wait:
             await settling.wait_for_write(parts, receipt, what, keys)
 
-    def _check_items(self, records: list[Record]) -> tuple[list[bytes], list[Refusal]]:
+    async def note_refused(self, call: str, reasons: dict[int, str]) -> None:
+        rejections = [Rejection.of(reason, call, -1, at) for at, reason in sorted(reasons.items())]
+        await self.store.journal.note_rejections(rejections)
+
+    def _check_items(self, records: list[Record], now: int) -> tuple[list[bytes], list[Refusal]]:
         patches, refused = read_patches(records)
         state, ids = self.view.state, [str(patch.item) for _, patch in patches]
         known = (
             state.catalogue[number] for number in state.items.find(ids).tolist() if number >= 0
         )
-        refused += apply_patches({item.item: item for item in known if item}, patches)
+        refused += apply_patches({item.item: item for item in known if item}, patches, now)
         return [name.encode() for name in ids], refused
 
     async def settle(self) -> list[int]:
@@ -93,7 +108,7 @@ class Operations:
         settled = not lag and await settling.listed(parts, heads)
         await parts.gate.refresh()
         view, rules = self.view, parts.gate.rules
-        stats = view.state.item_stats
+        stats, outside = view.state.item_stats, await self.store.scales.outside()
         return Status(
             users=int(view.state.totals["users"]),
             items=int(np.count_nonzero(stats["catalogued"] | (stats["count"] > 0))),
@@ -105,6 +120,7 @@ class Operations:
             model=view.model,
             scale=rules.scale,
             scale_fixed=parts.gate.facts.scale is not None,
+            scale_problem=outside.problem if outside else None,
             types=rules.types,
             redis=self.store.redis.address,
             kafka=self.settings.kafka,
@@ -112,21 +128,54 @@ class Operations:
             processes=sorted(roll.members, key=lambda member: member.name),
         )
 
-    async def forget(self, user: str) -> None:
-        """Returns once no process and no key holds anything of the user's history."""
+    async def forget(self, user: str) -> bool:
+        """Returns once no process and no key holds the user's history: False if none did."""
         await self.settle()
-        state, event = self.view.state, Event(user, type=FORGET)
-        if (number := state.users.numbers.get(user)) is not None:
-            # An event from a clock that runs ahead would otherwise count as newer.
-            newest = int(state.latest(np.array([number], np.int32))[0, 0])
-            event.timestamp = (newest + 1) / 1000 if newest >= int(time.time() * 1000) else None
-        await self.take("events", [msgspec.json.encode(event)], wait=False)
+        if (newest := await self._newest_record(user)) is not None:
+            # Another machine's clock may have dated it a little ahead of this one's.
+            if (ahead := newest / 1000 - time.time()) > _CLOCK_PATIENCE_SECONDS:
+                raise Unavailable(f"this machine's clock is {ahead:.0f} s behind the user's events")
+            await asyncio.sleep(ahead + 0.002)
+        # Even with nothing stored, as older events may still be on their way.
+        await self.take("events", [msgspec.json.encode(Event(user, type=FORGET))], wait=False)
         heads = await self.settle()
         await self.store.quality.forget([user.encode()])
         failure = (
             "the user is forgotten, but a process has yet to take that up: see `matinee status`"
         )
         await until(lambda: self.store.journal.trimmed(heads), settling.WAIT_SECONDS, failure)
+        return newest is not None
+
+    async def _newest_record(self, user: str) -> int | None:
+        """The latest time of what was sent under this id, or counts for it, and is still kept."""
+        state, profile = self.view.state, bundle(await self.store.profiles.get([user.encode()]))
+        number = state.users.numbers.get(user)
+        times = [] if number is None else state.timeline(number)["time"][-1:].tolist()
+        if self.view.mirror.can_read(profile):
+            headers = unpack(profile).headers
+            links = np.isin(headers["code"], [type_code(FORGET), type_code(MERGE)])
+            times += headers["time"][~links].tolist()
+        return max(times, default=None)
+
+    async def rescale(self, scale: Scale) -> int:
+        """Returns how many refused ratings were taken in. Stored ones keep their values."""
+        await self.settle()
+        stars = self.view.state.stars()[2]
+        if outside := np.count_nonzero((stars < scale.low) | (stars > scale.high)):
+            raise BadInput(
+                f"{outside:,} stored ratings are outside {scale}: they run from {stars.min():g} to"
+                f" {stars.max():g}, so choose a scale that holds them"
+            )
+        before = await self.store.scales.recovered()
+        await self.parts.gate.rescale(scale)
+
+        async def finished() -> bool:
+            return not await self.store.scales.former()
+
+        failure = "the scale is changed, but no agent has yet taken in the refused ratings"
+        await until(finished, _TRAINING_SECONDS, failure)
+        await self.settle()
+        return await self.store.scales.recovered() - before
 
     async def retrain(self) -> Report:
         """Returns once the new model is in use in every process, or was turned down."""

@@ -20,6 +20,7 @@ from streams.gate import Gate
 from streams.inlets import ChannelInlet, Inlet, KafkaInlet
 from streams.lookup import Lookup
 from streams.offsets import Bookmarks
+from streams.rescaling import Rescaler
 from workers.guests import GuestExpiry
 from workers.lists import ListWriter
 from workers.observing import Observer
@@ -93,7 +94,10 @@ class Parts:
             # An emptied store gets its format and its scale back before any record.
             await patiently(store.check)
             await patiently(self.gate.declare)
-            return await patiently(lambda: bookmarks.resume(partitions))
+            offsets = await patiently(lambda: bookmarks.resume(partitions))
+            if times := ingest.read_times:
+                await patiently(lambda: times.load(offsets))
+            return offsets
 
         work = {topic: bookmarks.auditing(own) for topic, own in work.items()}
         self.lookup = Lookup(store, broker, lambda query: replica.view.recommend(query))
@@ -108,7 +112,8 @@ class Parts:
             yield self.rows.run()
         if self.agents and self.writer:
             yield self.agents.run(agents_started)
-            yield self.writer.run()
+            yield (writer := self.writer).run()
+            yield Rescaler(self.store, self.broker, self.gate, lambda: 0 in writer.shards).run()
         else:
             agents_started()
         if "trainer" in settings.roles:

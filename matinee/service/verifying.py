@@ -90,12 +90,21 @@ class _LogCheck:
             readable = mirror.can_read(bundle([(user, stored)]))
             if readable:
                 logged += self._beyond_the_replay(stored)
-            right = b"".join(mirror.essentials(user.decode(), logged))
-            if readable and right == b"".join(mirror.essentials(user.decode(), stored)):
+            records = mirror.essentials(user.decode(), logged)
+            if readable and self._holds(user, mirror.essentials(user.decode(), stored), records):
                 continue
+            right = b"".join(records)
             if stored or not self._is_expired_guest(user, right):
                 differing.append((user, stored, right))
         return differing
+
+    def _holds(self, user: bytes, stored: list[bytes], right: list[bytes]) -> bool:
+        """A guest's events may have been erased with one account before a merge into the next."""
+        mirror = self._operations.view.mirror
+        number = mirror.state.users.numbers.get(user.decode(), -1)
+        if len(mirror.families.merges.get(number, ())) > 1 and mirror.is_forgotten(number):
+            return set(stored) <= set(right)
+        return stored == right
 
     def _beyond_the_replay(self, profile: bytes) -> bytes:
         """The records that the replay cannot judge: those newer than it, or no longer in Kafka."""
@@ -124,4 +133,8 @@ class _LogCheck:
         if sum(progress.offsets.values()) != self._replay.items_end or not self._replay.complete:
             return []
         right = {name: Item(name, deleted=True) for name in stored} | self._replay.items
-        return [item for name, item in right.items() if stored.get(name) != item]
+        return [
+            item
+            for name, item in right.items()
+            if name not in stored or stored[name].visible() != item.visible()
+        ]

@@ -58,6 +58,8 @@ class State:
         self.users = Numbering()
         self.items = Numbering()
         self.catalogue: list[Item | None] = []
+        # The case-folded name of every attribute that an item has or has had.
+        self.former_fields: set[str] = set()
         self.edits = 0
         self.merges = 0
 
@@ -109,6 +111,7 @@ class State:
         self.edits += 1
         for number, entry in zip(numbers.tolist(), entries, strict=True):
             self.catalogue[number] = None if entry.deleted else entry
+            self.former_fields.update(map(str.casefold, (*entry.attributes, *entry.former)))
         self._items["edited"][numbers] = self.edits
         self._items["catalogued"][numbers] = [not entry.deleted for entry in entries]
         self._items["withheld"][numbers] = [entry.withheld for entry in entries]

@@ -17,6 +17,7 @@ from recommender.ranking.ranker import Ranker
 from recommender.ranking.seeds import AGAINST
 
 _NEGLIGIBLE = 5e-4
+_TELLING = ("dislike", "seen")
 _IMPERSONAL = np.ones(len(f.FEATURES), np.float32)
 _IMPERSONAL[: f.CHANNELS] = _IMPERSONAL[f.CONTENT : f.FIT + 1] = _IMPERSONAL[f.LEARNED :] = 0
 
@@ -37,6 +38,16 @@ def reasons(
             because.append(Reason("diversity", score - own))
         found.append(because)
     return found
+
+
+def without_opinions(because: list[Reason]) -> list[Reason]:
+    """The same sum, with nothing that tells a rating or an event's type."""
+    hidden = sum(r.contribution for r in because if r.signal in _TELLING)
+    return [
+        Reason(r.signal, r.contribution + hidden * (r.signal == "baseline"), r.item, r.title)
+        for r in because
+        if r.signal not in _TELLING
+    ]
 
 
 def _split(ranker: Ranker, scored: Scored, columns: np.ndarray) -> list[list[Reason]]:

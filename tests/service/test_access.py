@@ -41,6 +41,8 @@ def test_keys_decide_who_reads_and_who_writes():
         for method, path in [
             ("POST", "/v1/events"),
             ("DELETE", "/v1/users?user=1"),
+            ("GET", "/v1/why?user=1&item=1"),
+            ("POST", "/v1/rescale"),
             ("GET", "/v1/export"),
             ("GET", "/v1/backup"),
             ("POST", "/v1/retrain"),
@@ -108,7 +110,7 @@ def test_what_users_really_bring_is_within_the_limits(open_service):
             "200 attributes",
         ),
         ("recommendations", lambda: b'{"exclude": [%s1]}' % (b"1," * 100_000), "exclude"),
-        ("recommendations", lambda: b'{"x": ' + b"[" * 1_000_000, "nested"),
+        ("recommendations", lambda: b'{"where": {"x": ' + b"[" * 1_000_000, "where"),
     ],
 )
 def test_past_a_limit_comes_a_refusal_under_a_cap_on_memory(open_service, path, body, cause):
@@ -133,7 +135,7 @@ def test_the_api_keeps_to_its_schema_under_generated_requests(open_service, tmp_
             *("--checks", checks, "--phases", "coverage,fuzzing", "--max-examples", "15"),
             *("--generation-deterministic", "--suppress-health-check", "all"),
             # These take seconds each, and have no input to speak of.
-            *("--exclude-path-regex", "retrain|verify", "--exclude-method", "DELETE"),
+            *("--exclude-path-regex", "retrain|verify|rescale", "--exclude-method", "DELETE"),
         ],
         capture_output=True,
         text=True,

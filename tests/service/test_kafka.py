@@ -137,7 +137,7 @@ def test_unusable_records_are_set_aside_with_their_reasons(service, send, kafka)
         "`rating` is missing": b'{"user": "bad", "item": "m1"}',
         "outside the scale": json.dumps(rating("bad", "m1", 9)).encode(),
         "unknown `type`": json.dumps(rating("bad", "m1", type="stare")).encode(),
-        "a day ahead": json.dumps(rating("bad", "m1", 3, time.time() + 2e5)).encode(),
+        "year 2200": json.dumps(rating("bad", "m1", 3, time.time() * 1e6)).encode(),
         "ISO 8601": json.dumps(rating("bad", "m1", 3, "soon")).encode(),
         "bytes long": json.dumps(rating("x" * 20_000, "m1")).encode(),
         "nested": b'{"user": "bad", "x": ' + b"[" * 100_000,

@@ -29,11 +29,11 @@ def replicas(kafka, redis_url):
 
 
 def everything_in(service):
-    """Every key's name and value, but for the lists and their versions, which name any item."""
+    """Every key's name and value."""
     client, parts = service.redis(), []
     for key in client.scan_iter(f"{service.namespace}:*", count=10_000):
         read = {b"string": client.get, b"hash": client.hgetall, b"stream": client.xrange}
-        if (kind := client.type(key)) in read and b"list-versions" not in key:
+        if (kind := client.type(key)) in read:
             parts.append((key, read[kind](key)))
     return repr(parts)
 
@@ -41,8 +41,7 @@ def everything_in(service):
 def test_forget_leaves_nothing_and_a_replay_brings_nothing_back(replicas, producer):
     first, second = replicas
     history = [rating("ada", item, 5, time.time() - 5) for item in ("m1", "m4", "only-hers")]
-    history.append(rating("ada", "m7", 5, time.time() + 3600))
-    first.post("/v1/events", history, wait=True)
+    first.post("/v1/events", [*history, rating("ada", "m7", 5, time.time() + 3600)], wait=True)
     first.post("/v1/retrain")
     assert "only-hers" in everything_in(first)
     assert "only-hers" in ids(second.get("/v1/similar", item="m4", by="ratings", n=100))

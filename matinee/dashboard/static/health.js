@@ -98,7 +98,8 @@ function drawRejected({ rejected }) {
   if (!rejected.length)
     return empty("None. A record that cannot be used shows up here with its reason.");
   const rows = rejected.map(({ reason, topic, partition, offset, time }) => {
-    const place = `${moment(time)} · ${topic}, partition ${partition}, offset ${offset}`;
+    const within = partition < 0 ? `record ${offset}` : `partition ${partition}, offset ${offset}`;
+    const place = `${moment(time)} · ${topic}, ${within}`;
     return h("li", h("div.what", reason, note(place)));
   });
   return h("div.scroll", { tabindex: 0 }, h("ul.entries", rows));

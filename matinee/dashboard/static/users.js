@@ -60,9 +60,9 @@ function profile(user) {
   const forget = action(".small.danger", "Forget this user", async () => {
     const detail = "This erases their history and their list. It cannot be undone.";
     if (!(await confirmed(`Forget ${user}?`, detail, "Forget"))) return;
-    await call("DELETE", "users", { user });
+    const nothing = await call("DELETE", "users", { user });
     refresh();
-    return `Forgot ${user}.`;
+    return nothing ? `${sentence(nothing.detail)}.` : `Forgot ${user}.`;
   });
   refresh();
   return h(
