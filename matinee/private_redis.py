@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import secrets
 import socket
 import subprocess
 import tempfile
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import quote, unquote
 
-from matinee import programs
+from matinee import programs, redis_programs
 from recommender.errors import MatineeError
 
 _SCHEME = "unix://"
@@ -41,6 +42,8 @@ def private_redis(data: Path) -> Iterator[str]:
             folder.chmod(0o700)
             service_lock = stack.enter_context(open(folder / "service.lock", "w"))
             server_lock = stack.enter_context(open(folder / "server.lock", "w"))
+            if not id_of(data):
+                (folder / "id").write_text(secrets.token_hex(8))
         except OSError as error:
             raise MatineeError(
                 f"Cannot keep data in {data}: {error.strerror}. Choose another --data folder."
@@ -60,13 +63,23 @@ def private_redis(data: Path) -> Iterator[str]:
             short = tempfile.TemporaryDirectory(prefix="matinee-", dir="/tmp")
             address = Path(stack.enter_context(short)) / address.name
 
-        command = [str(programs.find(programs.REDIS)), "--unixsocket", str(address)]
+        program = redis_programs.choose(folder)
+        command = [str(program.path), "--unixsocket", str(address)]
         for name, value in _SETTINGS.items():
             command += [f"--{name}", value]
         log = folder / "redis.log"
         server = stack.enter_context(programs.running(command, folder, log, [server_lock.fileno()]))
         _wait_until_loaded(server, str(address), log)
+        redis_programs.record(folder, program)
         yield _SCHEME + quote(str(address))
+
+
+def id_of(data: Path) -> str:
+    """Tells this Redis folder from an earlier one in its place. Empty before its first start."""
+    try:
+        return (data / "redis" / "id").read_text(errors="replace")
+    except OSError:
+        return ""
 
 
 def is_alive(url: str) -> bool:

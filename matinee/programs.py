@@ -18,6 +18,8 @@ import platformdirs
 
 from recommender.errors import MatineeError
 
+_COMPLETE = ".complete"
+
 
 @dataclass(frozen=True)
 class Program:
@@ -28,7 +30,7 @@ class Program:
     """The oldest major version that will do."""
 
 
-REDIS = Program(("redis-server", "valkey-server"), "redis-server", 7)
+REDIS = Program(("redis-server",), "redis-server", 7)
 JAVA = Program(("java",), "openjdk", 17)
 MAVEN = Program(("mvn",), "maven", 3)
 
@@ -36,19 +38,50 @@ MAVEN = Program(("mvn",), "maven", 3)
 def find(program: Program) -> Path:
     """The program from PATH if it is new enough, else conda-forge's build, fetched once."""
     for command in program.commands:
-        path = shutil.which(command)
-        if path and _major_version(path) >= program.oldest:
-            return Path(path).absolute()
-    prefix = cached(f"{program.package}-{program.oldest}", lambda into: _fetch(program, into))
-    return prefix / "bin" / program.commands[0]
+        for path in on_path(command):
+            version = re.search(r"(?:^|[ =])v?(\d+)", version_text(path))
+            if version and int(version[1]) >= program.oldest:
+                return path
+    try:
+        folder = fetched(program.package, f">={program.oldest}")
+    except MatineeError as error:
+        wanted = f"{' or '.join(program.commands)} {program.oldest}+"
+        raise MatineeError(f"{error}. Put {wanted} on PATH.") from error
+    return folder / program.commands[0]
+
+
+def fetched(package: str, versions: str) -> Path:
+    """The bin folder of conda-forge's newest build within `versions`, fetched once."""
+    name = f"{package}-{versions.strip('>=.*')}"
+    return cached(name, lambda prefix: _fetch(f"{package} {versions}", prefix)) / "bin"
+
+
+def installed(command: str) -> list[Path]:
+    """Every copy of a command that has been fetched, and then every one on PATH."""
+    folders = [mark.parent / "bin" for mark in sorted(_cache().glob(f"*/{_COMPLETE}"))]
+    return [path for folder in folders if (path := folder / command).exists()] + on_path(command)
+
+
+def on_path(command: str) -> list[Path]:
+    found = (shutil.which(command, path=folder) for folder in os.get_exec_path())
+    return [Path(path).absolute() for path in found if path]
+
+
+def version_text(path: Path) -> str:
+    """What the program prints for --version, or nothing if it does not run."""
+    try:
+        done = subprocess.run([path, "--version"], capture_output=True, text=True, errors="replace")
+    except OSError:
+        return ""
+    return "" if done.returncode else done.stdout
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
     """A folder in the user's cache, filled once however many processes ask at a time."""
-    folder = platformdirs.user_cache_path("matinee") / "programs" / name
+    folder = _cache() / name
     folder.parent.mkdir(parents=True, exist_ok=True)
     # A marker, not a rename: conda packages have their folder's path written into them.
-    complete = folder / ".complete"
+    complete = folder / _COMPLETE
     with open(f"{folder}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
@@ -94,31 +127,24 @@ def running(
                 process.kill()
 
 
-def _major_version(path: str) -> int:
-    answer = subprocess.run([path, "--version"], capture_output=True, text=True, errors="replace")
-    version = re.search(r"(?:^|[ =])v?(\d+)", answer.stdout)
-    return int(version[1]) if version and answer.returncode == 0 else 0
+def _cache() -> Path:
+    return platformdirs.user_cache_path("matinee") / "programs"
 
 
-def _fetch(program: Program, prefix: Path) -> None:
+def _fetch(wanted: str, prefix: Path) -> None:
     import rattler  # Slow to import, and needed once.
 
     async def install() -> None:
         records = await rattler.solve(
-            ["conda-forge"],
-            [f"{program.package} >={program.oldest}"],
-            virtual_packages=rattler.VirtualPackage.detect(),
+            ["conda-forge"], [wanted], virtual_packages=rattler.VirtualPackage.detect()
         )
         await rattler.install(records, prefix, show_progress=False)
 
-    wanted = f"{' or '.join(program.commands)} {program.oldest}+"
-    print(f"No {wanted} on PATH: fetching it from conda-forge into {prefix}", file=sys.stderr)
+    print(f"Fetching {wanted} from conda-forge into {prefix}", file=sys.stderr)
     try:
         # In a thread, because the caller may be inside an event loop already.
         with ThreadPoolExecutor(1) as pool:
             pool.submit(asyncio.run, install()).result()
     except Exception as error:  # rattler's errors share no base class.
         cause = " ".join(str(error).split())
-        raise MatineeError(
-            f"Could not fetch {program.package} from conda-forge ({cause}). Put {wanted} on PATH."
-        ) from error
+        raise MatineeError(f"Could not fetch {wanted} from conda-forge ({cause})") from error

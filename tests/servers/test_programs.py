@@ -32,10 +32,12 @@ def test_a_recent_program_on_path_is_used(tmp_path, program, version_line):
     assert programs.find(program) == path
 
 
-def test_an_old_redis_is_passed_over(tmp_path):
+def test_an_old_redis_is_passed_over(tmp_path, monkeypatch):
     put_on_path(tmp_path, "redis-server", "Redis server v=6.2.14 bits=64")
-    valkey = put_on_path(tmp_path, "valkey-server", "Valkey server v=8.1.1 bits=64")
-    assert programs.find(programs.REDIS) == valkey
+    (tmp_path / "later").mkdir()
+    monkeypatch.setenv("PATH", f"{tmp_path}:{tmp_path / 'later'}")
+    recent = put_on_path(tmp_path / "later", "redis-server", "Redis server v=8.0.1 bits=64")
+    assert programs.find(programs.REDIS) == recent
 
 
 def test_a_folder_is_filled_once_however_many_ask():

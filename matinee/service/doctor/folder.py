@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from urllib.parse import quote
 
-from matinee import private_redis
+from matinee import private_redis, redis_programs
 from matinee.service.doctor.findings import Finding, broken, fine, warning
 
 _LITTLE_ROOM = 200 * 2**20
@@ -28,6 +28,8 @@ def room(data: Path) -> Finding:
 def why_stopped(data: Path) -> Finding:
     """Read from the end of the log of the Redis that last ran there."""
     log = data / "redis" / "redis.log"
+    if mismatch := _other_program(log.parent):
+        return mismatch
     try:
         lines = log.read_text(errors="replace").strip().splitlines()
     except OSError as error:
@@ -40,13 +42,36 @@ def why_stopped(data: Path) -> Finding:
         cause = lines[-1].split(" # ", 1)[-1]
         mend = f"mend what it names (the whole log is {log}), then {_START}"
         if not started and ("append only file" in cause or "AOF" in cause):
-            mend = (
-                f"copy {data} somewhere safe, run redis-check-aof --fix on the .manifest file in"
-                f" {log.parent / 'appendonlydir'} (or restore a backup), then {_START}"
-            )
+            mend = f"copy {data} somewhere safe, {_repair(log.parent)}, then {_START}"
         return broken("redis", f"the private Redis stopped on an error: {cause}", mend)
     return broken(
         "redis",
         f"the private Redis under {data} was killed or crashed: its log ends with no shutdown",
         f"{_START}, which keeps every acknowledged write; if it recurs, check free memory",
+    )
+
+
+def _other_program(folder: Path) -> Finding | None:
+    """To a program that cannot read them, sound files look damaged, and a repair ruins them."""
+    writer, tried = redis_programs.writer_of(folder), redis_programs.last_started(folder)
+    if not writer:
+        return None
+    detail = f"{folder} was written by {writer}"
+    mend = f"{_START}, which fetches it; with no network, first put {writer} or later on PATH"
+    if readers := redis_programs.readers(folder, writer):
+        mend = f"{_START}, which runs {readers[0].path}"
+    if tried and not tried.reads(writer):
+        return broken("redis", f"{detail}, and {tried}, which last ran there, cannot read it", mend)
+    return None if readers else broken("redis", f"{detail}, which is not installed", mend)
+
+
+def _repair(folder: Path) -> str:
+    writer = redis_programs.writer_of(folder)
+    if not writer:
+        return f"delete {folder} and restore a backup"
+    program = redis_programs.readers(folder, writer)[0]
+    tool = program.path.with_name(f"{program.release.name.lower()}-check-aof")
+    return (
+        f"run {tool} --fix on the .manifest file in {folder / 'appendonlydir'} (another release's"
+        " redis-check-aof can ruin the files) or restore a backup"
     )
