@@ -45,6 +45,11 @@ class Settings(WorkerSettings, frozen=True, kw_only=True):
     log_format: Literal["auto", "text", "json"] = "auto"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
+    @property
+    def redis_is_only_copy(self) -> bool:
+        """A trainer alone is not told of Kafka, so it cannot know."""
+        return not self.kafka and set(self.roles) != {"trainer"}
+
     def shown(self) -> dict[str, Any]:
         """Every setting, with the secrets masked."""
         values = msgspec.to_builtins(self)

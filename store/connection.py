@@ -1,6 +1,7 @@
 """One way to run commands, on a single Redis or a cluster."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 
 from redis import exceptions
 from redis.asyncio import Redis, RedisCluster
+from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.crc import key_slot
@@ -38,6 +40,13 @@ def public_address(url: str) -> str:
     """The address without its user, password or options."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def database_of(url: str) -> str:
+    """The server and database that an address names, however it is spelled."""
+    parts = parse_url(url)
+    server = parts.get("path") or f"{parts.get('host', 'localhost')}:{parts.get('port', 6379)}"
+    return f"{server}/{parts.get('db', 0)}"
 
 
 def script(source: str, keys: Sequence[str | bytes], *arguments: Any) -> Command:
@@ -71,7 +80,7 @@ class Connection:
         self.last_failure: tuple[float, str] = (-float("inf"), "")
 
     async def connect(self) -> None:
-        (info,) = await self.info("cluster")
+        info, *_ = await self.info("cluster")
         if info.get("cluster_enabled") and not self.cluster:
             self._client = RedisCluster.from_url(self._url, **self._options)
             self.cluster = True
@@ -104,6 +113,15 @@ class Connection:
             await self._guarded(self._client.info(*sections, target_nodes=node))
             for node in self._client.get_primaries()
         ]
+
+    async def replica_info(self, *sections: str) -> list[dict[str, Any]]:
+        """INFO from each of a cluster's replicas that answers."""
+        found = []
+        for node in self._client.get_replicas() if self.cluster else ():
+            with contextlib.suppress(Unavailable, TimeoutError):
+                asking = self._guarded(self._client.info(*sections, target_nodes=node))
+                found.append(await asyncio.wait_for(asking, 1))
+        return found
 
     async def scan(self, pattern: str) -> list[bytes]:
         async def collect() -> list[bytes]:

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
+from typing import Any
 
 from recommender.errors import MatineeError
 from store.connection import Connection, script
@@ -33,6 +34,11 @@ async def stamp_of(redis: Connection, namespace: str) -> Stamp | None:
 async def try_writing(redis: Connection, namespace: str) -> None:
     """Raise what a write would raise, and write nothing."""
     await redis.call(*script(_MAY_WRITE, [Keys(namespace, 1).shared("facts")]))
+
+
+def lacks_file(info: dict[str, Any]) -> bool:
+    """Whether this INFO shows `appendonly` to be off. It always does while Redis loads."""
+    return not any(info.get(field) for field in ("aof_enabled", "loading", "async_loading"))
 
 
 async def sync_policy(redis: Connection) -> str | None:

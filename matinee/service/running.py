@@ -18,6 +18,7 @@ import uvloop
 from matinee import private_redis
 from matinee.http.access import access_keys
 from matinee.http.server import serve_http
+from matinee.service.durability import Durability, DurableInlet, require_files
 from matinee.service.logs import set_up_logs
 from matinee.service.parts import Parts, kafka_address
 from matinee.service.warming import check_methods, warm_serving
@@ -118,7 +119,7 @@ async def _run(
         nonlocal parts
         keys = access_keys(settings)
         host, port = listener.getsockname()[:2]
-        parts = await _connect(settings, redis_url, f"{socket.gethostname()}:{port}")
+        parts, durability = await _connect(settings, redis_url, f"{socket.gethostname()}:{port}")
         if parts.has_view:
             warm_serving()
         await _at_start(parts.presence.beat)
@@ -131,7 +132,7 @@ async def _run(
         gc.set_threshold(50_000, 20, 100)
 
         private = None if settings.redis else partial(private_redis.is_alive, redis_url)
-        watchdog, started = Watchdog(parts, private), asyncio.Event()
+        watchdog, started = Watchdog(parts, durability, private), asyncio.Event()
         for task in (*parts.tasks(started.set), watchdog.run()):
             crew.start(task)
         await started.wait()
@@ -150,9 +151,13 @@ async def _run(
         raise error
 
 
-async def _connect(settings: Settings, redis_url: str, name: str) -> Parts:
+async def _connect(settings: Settings, redis_url: str, name: str) -> tuple[Parts, Durability]:
     redis = Connection(redis_url)
+    if settings.redis_is_only_copy:
+        await _at_start(lambda: require_files(redis))
     store = await _at_start(lambda: Store.open(redis, settings.namespace, settings.shards))
+    durability = Durability(settings, store)
+    await _at_start(lambda: durability.start(settings.accept_lost_records))
     broker = None
     if settings.kafka and set(settings.roles) != {"trainer"}:
         address, topics = kafka_address(settings), Topics(settings.namespace)
@@ -161,6 +166,8 @@ async def _connect(settings: Settings, redis_url: str, name: str) -> Parts:
         broker = Broker(address, topics)
         await broker.start()
     parts = Parts(settings, name, store, redis_url, broker)
+    if settings.redis_is_only_copy:
+        parts.inlet = DurableInlet(parts.inlet, durability)
     if parts.has_view:
         facts = await _at_start(parts.gate.declare)
         if settings.scale and facts.scale not in (None, settings.first_scale):
@@ -170,7 +177,7 @@ async def _connect(settings: Settings, redis_url: str, name: str) -> Parts:
             )
     if parts.bookmarks and parts.runs_agents:
         await _at_start(parts.bookmarks.audit)
-    return parts
+    return parts, durability
 
 
 async def _at_start(step: Callable[[], Awaitable[T]]) -> T:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from matinee.service.durability import Durability
 from matinee.service.parts import Parts
 from recommender.errors import MatineeError, Unavailable
 from store.roster import reached
@@ -21,15 +22,21 @@ _REWRITE_SECONDS = 30
 
 
 class Watchdog:
-    """`problem` is why the process is unhealthy, if it is."""
-
-    def __init__(self, parts: Parts, private_redis_alive: Callable[[], bool] | None) -> None:
+    def __init__(
+        self, parts: Parts, durability: Durability, private_redis_alive: Callable[[], bool] | None
+    ) -> None:
         self._parts, self._private_redis_alive = parts, private_redis_alive
-        self.problem: str | None = None
+        self._durability = durability
+        self._problem: str | None = None
         # For each thing that has work waiting: where it stood, and for how long. That is counted in
         # checks, so that time which the process spent suspended is not held against it.
         self._waiting: dict[str, tuple[object, float]] = {}
         self._rewritten = -float("inf")
+
+    @property
+    def problem(self) -> str | None:
+        """Why the process is unhealthy, if it is."""
+        return self._durability.fault or self._problem
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -44,13 +51,14 @@ class Watchdog:
                 problem = await self._check()
             except Unavailable as error:
                 problem, self._waiting = str(error), {}
-            if bool(problem) != bool(self.problem):
+            if bool(problem) != bool(self._problem):
                 log.warning(f"Unhealthy: {problem}" if problem else "Healthy again")
-            self.problem = problem
+            self._problem = problem
 
     async def _check(self) -> str | None:
         parts = self._parts
         await parts.store.check()
+        await self._durability.check()
         if parts.has_view:
             await parts.gate.refresh()
         failed_at, failure = parts.store.redis.last_failure

@@ -43,7 +43,7 @@ def examined(**settings):
         ("CONFIG SET maxmemory-policy allkeys-lru", "warning", "eviction", "once maxmemory"),
         ("CONFIG SET maxmemory 1gb maxmemory-policy volatile-lru", "warning", "eviction", "expiry"),
         ("CONFIG SET maxmemory 1", "broken", "memory", "raise the limit"),
-        ("CONFIG SET appendonly no", "warning", "durability", "appendonly yes"),
+        ("CONFIG SET appendonly no", "broken", "durability", "appendonly yes"),
         ("CONFIG SET appendfsync no", "warning", "durability", "appendfsync always"),
         ("CONFIG SET min-replicas-to-write 1", "broken", "writes", "min-replicas-to-write"),
         ("REPLICAOF 127.0.0.1 {own_port}", "broken", "writes", "REPLICAOF NO ONE"),
@@ -62,6 +62,12 @@ def test_each_fault_is_named_with_its_remedy(
     found = examined(redis=server.url)
     assert words in at(level, found)[check]
     assert next(iter(at("broken", found)), None) == (check if level == "broken" else None)
+
+
+def test_a_trainer_alone_cannot_tell_that_redis_is_the_only_copy(server, redis):
+    redis.config_set("appendonly", "no")
+    found = examined(redis=server.url, roles=["trainer"])
+    assert "appendonly yes" in at("warning", found)["durability"] and not at("broken", found)
 
 
 def test_it_writes_nothing_and_prints_no_secret(server, redis):
@@ -126,4 +132,4 @@ def test_an_embedded_service_from_well_to_dead():
         for file in data.glob("redis/appendonlydir/*.incr.aof"):
             file.write_bytes(b"*1\r\nnot a command\r\n" + file.read_bytes())
         assert service.launch().process.wait(60) == 1
-        assert "redis-check-aof" in at("broken", examined(data=str(data)))["redis"]
+        assert "-check-aof --fix" in at("broken", examined(data=str(data)))["redis"]

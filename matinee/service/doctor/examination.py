@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from pathlib import Path
 
+from matinee.service.checkpoint import CheckpointFile
 from matinee.service.doctor import folder
 from matinee.service.doctor.findings import (
     ANSWER_SECONDS,
@@ -17,6 +18,7 @@ from matinee.service.doctor.findings import (
 from matinee.service.doctor.redis_server import failure, reach, server_findings, writes
 from matinee.settings import Settings
 from recommender.errors import BadInput, MatineeError
+from store.acknowledgements import AFTER_LOSS, Acknowledgements, loss_between
 from store.connection import Connection
 from store.database import FORMAT, Store
 from store.inspection import stamp_of
@@ -42,7 +44,9 @@ async def examine_servers(settings: Settings) -> list[Finding]:
     data = Path(settings.data)
     if url := settings.redis or folder.running_redis(data):
         return await _examine(settings, url)
-    return [folder.why_stopped(data), *([folder.room(data)] if data.is_dir() else [])]
+    found = [folder.why_stopped(data), *([folder.room(data)] if data.is_dir() else [])]
+    loss = CheckpointFile(settings).read().loss
+    return [broken("loss", loss, AFTER_LOSS), *found] if loss else found
 
 
 async def _examine(settings: Settings, url: str) -> list[Finding]:
@@ -72,14 +76,15 @@ async def _redis(settings: Settings, redis: Connection) -> tuple[list[Finding], 
     reached, infos = await reach(redis)
     if not infos:
         return [reached], None
-    found, store = [reached, *await server_findings(redis, infos, bool(settings.kafka))], None
+    found = [reached, *await server_findings(redis, infos, settings.redis_is_only_copy)]
+    store = None
     if any(finding.check == "version" for finding in found):
         return found, None
     found.append(await writes(redis, settings.namespace))
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
             finding, store = await _store(redis, settings.namespace)
-            found.append(finding)
+            found += [finding, *await _losses(settings, redis, store)]
             # Processes report through Redis, so their silence says nothing while it is broken.
             if store and sound(found):
                 members = await store.roster.peek()
@@ -102,6 +107,13 @@ async def _store(redis: Connection, namespace: str) -> tuple[Finding, Store | No
         return broken("store", fault, "upgrade matinee, or use another namespace"), None
     detail = f"{name} has format {FORMAT}, in {stamp.shards} shards"
     return fine("store", detail), Store(redis, Keys(namespace, stamp.shards))
+
+
+async def _losses(settings: Settings, redis: Connection, store: Store | None) -> list[Finding]:
+    counters = Acknowledgements(redis, store.keys if store else Keys(settings.namespace, 1))
+    known = CheckpointFile(settings).read().counts if settings.redis_is_only_copy else {}
+    loss = await counters.loss() or loss_between(known, await counters.read(known))
+    return [broken("loss", loss, AFTER_LOSS)] if loss else []
 
 
 def _processes(members: list[Member]) -> list[Finding]:

@@ -10,12 +10,14 @@ from matinee.service.doctor.findings import (
     broken,
     fine,
     from_fault,
+    sound,
     warning,
 )
 from recommender.errors import MatineeError
+from store.acknowledgements import NO_FILE
 from store.connection import Connection
 from store.database import server_faults
-from store.inspection import sync_policy, try_writing
+from store.inspection import lacks_file, sync_policy, try_writing
 
 _NEARLY_FULL = 0.8
 _MAKE_ROOM = "raise the limit with CONFIG SET maxmemory, and put that in its config"
@@ -52,19 +54,23 @@ async def reach(redis: Connection) -> tuple[Finding, list[dict[str, Any]]]:
     except MatineeError as error:
         return failure("redis", redis, error), []
     what = f", a cluster of {len(infos)} primaries" if redis.cluster else ""
-    detail = f"Redis {infos[0]['redis_version']} answers at {redis.address}{what}"
+    # Valkey gives a fixed `redis_version`, for older clients.
+    name = "Valkey" if "valkey_version" in infos[0] else "Redis"
+    detail = f"{name} {infos[0][f'{name.lower()}_version']} answers at {redis.address}{what}"
     return fine("redis", detail), infos
 
 
 async def server_findings(
-    redis: Connection, infos: list[dict[str, Any]], has_kafka: bool
+    redis: Connection, infos: list[dict[str, Any]], only_copy: bool
 ) -> list[Finding]:
     """A finding that several nodes share is given once."""
     syncs, found = await sync_policy(redis), list[Finding]()
     for info in infos:
-        for finding in (*_trust(info), _durability(info, syncs, has_kafka), _memory(info)):
+        for finding in (*_trust(info), _durability(info, syncs, only_copy), _memory(info)):
             if finding not in found:
                 found.append(finding)
+    if only_copy and sound(found) and any(map(lacks_file, await redis.replica_info("persistence"))):
+        found.append(from_fault("durability", f"on a replica, {NO_FILE}"))
     return found
 
 
@@ -92,17 +98,18 @@ def _trust(info: dict[str, Any]) -> Iterator[Finding]:
         )
 
 
-def _durability(info: dict[str, Any], syncs: str | None, has_kafka: bool) -> Finding:
+def _durability(info: dict[str, Any], syncs: str | None, only_copy: bool) -> Finding:
     if info.get("aof_last_write_status", "ok") != "ok":
         return broken("durability", "Redis cannot write its append-only file", _ADVICE["MISCONF"])
-    if not info.get("aof_enabled"):
-        loss = "means a rebuild from Kafka" if has_kafka else "loses ratings for good"
+    if lacks_file(info) and only_copy:
+        return from_fault("durability", NO_FILE)
+    if lacks_file(info):
         return warning(
             "durability",
-            f"Redis keeps no append-only file, so a crash {loss}",
+            "Redis keeps no append-only file, so a crash means a rebuild from Kafka",
             "run CONFIG SET appendonly yes, and put that in its config",
         )
-    if not has_kafka and syncs not in (None, "always"):
+    if only_copy and syncs not in (None, "always"):
         return warning(
             "durability",
             f"appendfsync is {syncs} and there is no Kafka, so a power cut loses the last ratings",
