@@ -27,6 +27,7 @@ from matinee.settings import Settings
 from recommender.errors import BadInput, MatineeError, Unavailable
 from store.connection import Connection
 from store.database import Store
+from store.migration import migrate
 from streams.admin import prepare_topics
 from streams.broker import Broker, Topics
 
@@ -158,6 +159,7 @@ async def _connect(settings: Settings, redis_url: str, name: str) -> tuple[Parts
     store = await _at_start(lambda: Store.open(redis, settings.namespace, settings.shards))
     durability = Durability(settings, store)
     await _at_start(lambda: durability.start(settings.accept_lost_records))
+    await _at_start(lambda: migrate(store))
     broker = None
     if settings.kafka and set(settings.roles) != {"trainer"}:
         address, topics = kafka_address(settings), Topics(settings.namespace)
@@ -172,8 +174,8 @@ async def _connect(settings: Settings, redis_url: str, name: str) -> tuple[Parts
         facts = await _at_start(parts.gate.declare)
         if settings.scale and facts.scale not in (None, settings.first_scale):
             raise BadInput(
-                f"this store's scale is fixed at {facts.scale}: leave out --scale, or use another"
-                " namespace"
+                f"this store's scale is fixed at {facts.scale}: leave out --scale, and correct it"
+                " with `matinee rescale` if it is wrong"
             )
     if parts.bookmarks and parts.runs_agents:
         await _at_start(parts.bookmarks.audit)

@@ -1,5 +1,7 @@
 """A data folder and a backup of format 1 open whole."""
 
+import time
+
 import pytest
 
 from dev.service import Service
@@ -84,3 +86,25 @@ def test_a_backup(tmp_path):
     with Service(auto_retrain=False) as service:
         service.run("restore", tmp_path / "backup.gz")
         assert_whole(service)
+
+
+def test_events_dated_ahead_count_from_when_they_were_received(tmp_path):
+    now = int(time.time())
+    ahead = {"timestamp": now + 20 * 3600, "received": now - 60}
+    events = [rating("ann", "heat", 1) | ahead, {"type": "forget", "user": "bob"} | ahead]
+    Format1(events=events, items=[], scale=(1, 10)).write_folder(tmp_path, settled=False)
+    with Service(data=str(tmp_path), auto_retrain=False) as service:
+        assert exported(service) == {("ann", "heat"): (1, now - 60, "rate")}
+        service.post("/v1/events", [rating(u, "heat", 9, now) for u in ("ann", "bob")], wait=True)
+        assert exported(service) == {(u, "heat"): (9, now, "rate") for u in ("ann", "bob")}
+        assert service.post("/v1/verify")["differences"] == []
+
+
+def test_an_old_backup_undoes_nothing_in_an_upgraded_store(tmp_path):
+    then = [{"item": "a", "hidden": True, "attributes": {"price": 1}}, {"item": "b", "title": "B"}]
+    now = [{"item": "a", "attributes": {"price": 2}}, {"item": "b", "deleted": True}]
+    Format1(events=[], items=[*then, {"item": "c"}]).write_backup(tmp_path / "backup.gz")
+    Format1(events=[], items=now).write_folder(tmp_path / "data", settled=True)
+    with Service(data=str(tmp_path / "data"), auto_retrain=False) as service:
+        service.run("restore", tmp_path / "backup.gz")
+        assert [service.get("/v1/items", item=i)["entry"] for i in "abc"] == [*now, {"item": "c"}]

@@ -12,6 +12,7 @@ from matinee.service.doctor.findings import (
     Finding,
     broken,
     fine,
+    from_fault,
     sound,
     warning,
 )
@@ -89,6 +90,8 @@ async def _redis(settings: Settings, redis: Connection) -> tuple[list[Finding], 
             if store and sound(found):
                 members = await store.roster.peek()
                 found += [*_processes(members), *_models(await store.models.reports(), members)]
+                if outside := await store.scales.outside():
+                    found.append(from_fault("scale", outside.problem))
     except TimeoutError:
         found.append(broken("store", "Redis stopped answering", "run `matinee doctor` again"))
     except MatineeError as error:
@@ -102,6 +105,9 @@ async def _store(redis: Connection, namespace: str) -> tuple[Finding, Store | No
     if stamp is None:
         mend = "`matinee serve` makes one; if there should be one, check --redis and --namespace"
         return warning("store", f"{name} holds no store yet", mend), None
+    if stamp.format == "1":
+        mend = "stop the older release's processes; `matinee serve` then migrates it"
+        return warning("store", f"{name} has format 1, of an earlier release", mend), None
     if stamp.format != str(FORMAT):
         fault = f"{name} has format {stamp.format}, and this release reads format {FORMAT}"
         return broken("store", fault, "upgrade matinee, or use another namespace"), None
