@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from matinee.cli.common import option
+from matinee.cli.common import option, say
 from matinee.cli.file_options import reads_files
 from recommender.errors import BadInput
 
@@ -86,7 +86,7 @@ def compare(
             _write(report, page.render_estimates(scored))
         return
 
-    events = files.read_events(ratings, options, tuning.event_types)
+    events = files.read_events(ratings, options, tuning.event_types, report=say)
     standing = data.standing_ratings(events, catalogue, tuning)
     plan = data.Plan(split, trials, genre_users)
     with _progress() as progress:

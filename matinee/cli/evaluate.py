@@ -43,7 +43,7 @@ def evaluate(
     from recommender.table import NO_TIME
 
     tuning = load_settings(config)
-    events = read_events(ratings, options, tuning.event_types)
+    events = read_events(ratings, options, tuning.event_types, report=say)
     protocol = Protocol.of(events)
     rerun = replay.start(protocol, read_catalogue(items or [], options), tuning)
     if (events.time == NO_TIME).any():

@@ -25,7 +25,7 @@ Columns = Annotated[
         "columns",
         "ROLE=NAME,...",
         "Columns with unusual names, as in user=Buyer,item=Code. The roles: user, item, rating, "
-        "timestamp and type; in item files id, title and year.",
+        "count, timestamp and type; in item files id, title and year.",
     ),
 ]
 Header = Annotated[
@@ -33,6 +33,10 @@ Header = Annotated[
 ]
 TypeName = Annotated[
     str | None, _option("type", "TYPE", "Of events with no type and no rating, as in purchase.")
+]
+Zero = Annotated[
+    Literal["unrated", "rating"] | None,
+    _option("zero", None, "Whether a rating of 0 means that there is none, or is the worst."),
 ]
 Dates = Annotated[
     Literal["day-first", "month-first", "spreadsheet", "unix"] | None,
@@ -50,6 +54,7 @@ def file_options(
     columns: Columns = None,
     header: Header = None,
     event_type: TypeName = None,
+    zero: Zero = None,
     dates: Dates = None,
     decimal: Decimal = None,
     sheet: SheetName = None,
@@ -64,6 +69,7 @@ def file_options(
         columns=parse_roles(columns) if columns else {},
         header=tuple(header.split(",")) if header else (),
         type=event_type,
+        zero=zero,
         dates=dates,
         decimal=decimal,
         sheet=sheet,

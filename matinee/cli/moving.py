@@ -1,7 +1,6 @@
 """import, export, backup and restore."""
 
 import contextlib
-import dataclasses
 import gzip
 import os
 import sys
@@ -52,7 +51,7 @@ def import_files(
     """
     import msgspec
 
-    from matinee.files import read_events, read_items
+    from matinee.files import StoreScale, read_events, read_items
     from recommender.events import EventType, Scale
 
     if not ratings and not items:
@@ -61,10 +60,9 @@ def import_files(
     with progress("Reading"):
         catalogue, events = read_items(items or [], options), None
         if ratings:
-            scaled = dataclasses.replace(options, scale=options.scale or Scale(*status["scale"]))
-            events = read_events(
-                ratings, scaled, msgspec.convert(status["types"], dict[str, EventType])
-            )
+            types = msgspec.convert(status["types"], dict[str, EventType])
+            store = StoreScale(Scale(*status["scale"]), status["scale_fixed"])
+            events = read_events(ratings, options, types, store, say)
     send(client, catalogue, events, wait)
     counts = {"ratings": len(events) if events else 0, "items": len(catalogue)}
     if as_json:

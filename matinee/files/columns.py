@@ -22,6 +22,17 @@ _ITEM_CODES = f"{_ending(_THINGS, 'code', 'no', 'number')} {_CODES}"
 # These hold an item's id only where no other column does.
 _ITEM_NAMES = f"{_THINGS} title movietitle itemname productname"
 
+QUANTITIES = "quantity qty"
+COUNTS = (
+    "count counts cnt plays playcount playcounts numplays totalplays timesplayed listens "
+    f"listencount listeningcount scrobbles {QUANTITIES}"
+)
+# These are as often a fact about the item, so they count only where nothing else types the rows.
+VAGUE_COUNTS = (
+    "weight frequency freq streams views viewcount clicks clickcount visits purchases "
+    "purchasecount playtime playtimeforever hours hoursplayed minutesplayed msplayed"
+)
+
 # Each role's names, the likeliest first.
 EVENT_ROLES = {
     "user": f"userid user {_ending(_USERS, 'id', 'no', 'number', 'code', '')} uid custid username "
@@ -32,6 +43,7 @@ EVENT_ROLES = {
     "timestamp": "timestamp ts datetime ratedat eventtime unixtime unixreviewtime date time when "
     "tstamp epoch createdat created ratingtime ratedon timestampms",
     "type": "eventtype type event action interaction interactiontype behavior behaviour",
+    "count": COUNTS,
 }
 ITEM_ROLES = {
     "id": f"{_ITEM_IDS} id {_ITEM_CODES}",
@@ -93,9 +105,11 @@ def event_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
     for role, columns in likely.items():
         if role not in named and (len(columns) == 1 or (columns and role == "timestamp")):
             roles.setdefault(role, columns[0])
+    free = [name if at in spare else "" for at, name in enumerate(names)]
     if "item" not in roles and "item" not in named:
-        free = [name if at in spare else "" for at, name in enumerate(names)]
         roles |= _match({"item": _ITEM_NAMES}, free, {})
+    if not roles.keys() & {"rating", "type", "count"} and "count" not in named:
+        roles |= _match({"count": VAGUE_COUNTS}, free, {})
     return roles
 
 

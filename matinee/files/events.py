@@ -1,26 +1,36 @@
 """A file of ratings or other events."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from matinee.files.columns import EVENT_ROLES, Kind, Roles, event_roles, find_roles, key
+from matinee.files.columns import (
+    EVENT_ROLES,
+    VAGUE_COUNTS,
+    Kind,
+    Roles,
+    event_roles,
+    find_roles,
+    key,
+)
+from matinee.files.counts import PLAY, Retyping, read_count_column
+from matinee.files.evidence import RatingColumn
 from matinee.files.formats import read_sheet
 from matinee.files.grid import NUMBER
 from matinee.files.ids import read_ids, unguarded
 from matinee.files.numbers import read_numbers, without_blanks
 from matinee.files.options import FileOptions
+from matinee.files.scales import WIDEST_SCALE, StoreScale, infer_scale, outside
 from matinee.files.sheet import Sheet, distinct, shown
 from matinee.files.times import read_times
 from recommender.errors import BadInput
-from recommender.events import DEFAULT_SCALE, DEFAULT_TYPES, RATE, UNRATE, EventType, Scale
+from recommender.events import DEFAULT_TYPES, RATE, UNRATE, EventType, Scale
 from recommender.table import EventTable
 
-_WIDEST_SCALE = Scale(-1e6, 1e6)
-_USUAL_SCALES = [(0.5, 5), (0, 1), (0, 5), (1, 10), (0, 10), (-1, 1), (-10, 10), (0, 100)]
+# In place of a row's position among the known types.
+_UNTYPED, _NO_EVENT = -1, -2
 
 
 def _layout(row: Sequence[str], _separator: str) -> list[str] | None:
@@ -34,53 +44,77 @@ _EVENTS = Kind(event_roles, ("user", "item"), _layout)
 
 
 def read_events(
-    path: Path | str, options: FileOptions, types: Mapping[str, EventType] = DEFAULT_TYPES
+    path: Path | str,
+    options: FileOptions,
+    types: Mapping[str, EventType] = DEFAULT_TYPES,
+    store: StoreScale | None = None,
+    report: Callable[[str], None] = lambda _remark: None,
 ) -> EventTable:
-    """Every row in the file's order, or BadInput for the first bad one."""
+    """Every event in the file's order, or BadInput for the first bad row.
+
+    `report` is told of the rows that are read as something other than their column's ratings.
+    """
     sheet = read_sheet(Path(path), _EVENTS, options)
-    roles = find_roles(sheet, _EVENTS, options.columns, EVENT_ROLES)
-    if not (roles.keys() & {"rating", "type"} or options.type):
-        raise BadInput(
-            f"{path} has no rating column and no type column: say what its rows are, as in "
-            "--type purchase, or name the column with --columns rating=NAME"
-        )
+    roles = _find_roles(sheet, options)
     user_ids, user = read_ids(sheet, roles["user"], "user")
     item_ids, item = read_ids(sheet, roles["item"], "item")
-    stars = sheet.cells(roles.get("rating"))
-    type_names, kind = _read_types(sheet, roles.get("type"), stars, options, types)
-    takes_stars = [name in types and types[name].weight == "rating" for name in type_names]
-    rating = _read_ratings(sheet, stars, pl.Series(np.array(takes_stars, bool)[kind]), options)
+    known = [*types, UNRATE]
+    written = _read_types(sheet, roles.get("type"), known, options)
     time = read_times(sheet, _time_cells(sheet, roles), options)
+    kind, rating, retypings = _read_evidence(sheet, roles, written, types, store, options)
+    for rows, name, _ in retypings:
+        kind[rows], rating[rows] = known.index(name) if name else _NO_EVENT, np.nan
+    scale = options.scale or (store.scale if store else None)
+    _check_scale(sheet, rating, scale, sheet.cells(roles.get("rating")))
     sheet.check()
+    for rows, name, reason in retypings:
+        if count := np.count_nonzero(rows):
+            result = f"read as `{name}` events" if name else "left out"
+            report(f"{path}: {reason}: {count:,} of {len(sheet):,} rows {result}")
+    kept = kind != _NO_EVENT
+    if not kept.all():
+        user_ids, user = distinct(user_ids.gather(user[kept]))
+        item_ids, item = distinct(item_ids.gather(item[kept]))
+    type_names, kind = distinct(pl.Series(known).gather(kind[kept]))
     return EventTable(
         user_ids.to_list(),
         item_ids.to_list(),
-        type_names,
+        type_names.to_list(),
         user,
         item,
-        kind,
-        rating.cast(pl.Float32).to_numpy(writable=True),
-        time,
-        options.scale or _infer_scale(rating.drop_nulls().to_numpy()),
+        kind.astype(np.uint8),
+        rating[kept].astype(np.float32),
+        time[kept],
+        scale or infer_scale(rating[~np.isnan(rating)]),
     )
 
 
+def _find_roles(sheet: Sheet, options: FileOptions) -> Roles:
+    roles = find_roles(sheet, _EVENTS, options.columns, EVENT_ROLES)
+    if "count" in roles:
+        is_vague = key(sheet.names[roles["count"]]) in VAGUE_COUNTS.split()
+        if roles["count"] == roles.get("rating"):
+            del roles["rating"]
+        elif is_vague and options.type and "count" not in options.columns:
+            del roles["count"]
+    if not (roles.keys() & {"rating", "count", "type"} or options.type):
+        raise BadInput(
+            f"{sheet.path} has no rating, count or type column: say what its rows are, as in "
+            "--type purchase, or name the column with --columns rating=NAME or count=NAME"
+        )
+    return roles
+
+
 def _read_types(
-    sheet: Sheet,
-    column: int | None,
-    stars: pl.Series,
-    options: FileOptions,
-    types: Mapping[str, EventType],
-) -> tuple[list[str], np.ndarray]:
-    known = [*types, UNRATE]
+    sheet: Sheet, column: int | None, known: list[str], options: FileOptions
+) -> np.ndarray:
+    """Each row's position in `known`, or _UNTYPED."""
     if options.type and options.type not in known:
         raise BadInput(f"--type {shown(options.type)} is not one of {', '.join(known)}")
     cells = sheet.cells(column)
-    if options.type:
-        cells = cells.set(without_blanks(stars).is_null() & cells.is_null(), options.type)
     written, rows = distinct(cells)
-    written = unguarded(written, written).replace("", RATE)
-    spellings = {name.lower(): name for name in known}
+    written = unguarded(written, written)
+    spellings = {name.lower(): name for name in known} | {"": ""}
     names = written.zip_with(
         written.is_in(known), written.str.to_lowercase().replace_strict(spellings, default=None)
     )
@@ -90,13 +124,45 @@ def _read_types(
         "or pass over the column with --columns type=",
         cells,
     )
-    names, merged = distinct(names)
-    return names.to_list(), merged.astype(np.uint8)[rows]
+    positions = {name: at for at, name in enumerate(known)} | {"": _UNTYPED}
+    # A row of an unknown type is bad already, so it is given one that needs no other cell.
+    return np.array([positions[name] for name in names.fill_null(UNRATE)], np.int16)[rows]
+
+
+def _read_evidence(
+    sheet: Sheet,
+    roles: Roles,
+    written: np.ndarray,
+    types: Mapping[str, EventType],
+    store: StoreScale | None,
+    options: FileOptions,
+) -> tuple[np.ndarray, np.ndarray, list[Retyping]]:
+    """Each row's type and rating as they are written, and the rows that mean something else."""
+    known, stars = [*types, UNRATE], sheet.cells(roles.get("rating"))
+    takes_stars = np.array([kind.weight == "rating" for kind in types.values()] + [False])
+    untyped = written == _UNTYPED
+    kind = np.where(untyped, known.index(RATE), written)
+    unrated = np.zeros(len(sheet), bool)
+    if options.type or "count" in roles:
+        unrated = untyped & without_blanks(stars).is_null().to_numpy()
+        kind[unrated] = known.index(options.type or PLAY)
+    rated = takes_stars[kind]
+    rating = _read_ratings(sheet, stars, pl.Series(rated), options)
+    retypings = []
+    if "rating" in roles:
+        declared = (rated & ~untyped).any() or takes_stars[known.index(options.type or UNRATE)]
+        name = sheet.names[roles["rating"]]
+        column = RatingColumn(sheet, name, rating, options, store, declared, bool(unrated.any()))
+        retypings += column.retypings()
+    if "count" in roles:
+        counted = ~rated & (kind != known.index(UNRATE))
+        retypings += read_count_column(sheet, roles["count"], kind, unrated, counted, options)
+    return kind, rating, retypings
 
 
 def _read_ratings(
     sheet: Sheet, stars: pl.Series, needed: pl.Series, options: FileOptions
-) -> pl.Series:
+) -> np.ndarray:
     stars = stars.set(~needed, None)
     ratings = read_numbers(sheet, stars, options)
     sheet.flag(
@@ -105,16 +171,14 @@ def _read_ratings(
         stars,
     )
     sheet.flag(ratings.is_null() & stars.is_not_null(), "the rating {} is not a number", stars)
-    scale = options.scale or _WIDEST_SCALE
-    # Ratings are kept as float32, and so must be compared as such with an end like 0.1.
-    low, high = np.array([scale.low, scale.high], np.float32).tolist()
-    cause = f"is outside the scale {scale}: give the file's own with --scale LOW:HIGH"
-    sheet.flag(
-        ~ratings.cast(pl.Float32).is_between(low, high),
-        f"the rating {{}} {cause if options.scale else 'is too large to be one'}",
-        stars,
-    )
-    return ratings
+    return ratings.to_numpy(writable=True)
+
+
+def _check_scale(sheet: Sheet, ratings: np.ndarray, scale: Scale | None, cells: pl.Series) -> None:
+    sheet.flag(outside(ratings, WIDEST_SCALE), "the rating {} is too large to be one", cells)
+    if scale:
+        cause = f"is outside the scale {scale}: give the file's own with --scale LOW:HIGH"
+        sheet.flag(outside(ratings, scale), f"the rating {{}} {cause}", cells)
 
 
 def _time_cells(sheet: Sheet, roles: Roles) -> pl.Series:
@@ -131,17 +195,3 @@ def _time_cells(sheet: Sheet, roles: Roles) -> pl.Series:
             if clocks.str.contains(r"^[0-9]{1,2}:[0-9]{2}").all():
                 return (dates.str.strip_suffix(" 00:00:00") + " " + clocks).fill_null(dates)
     return cells
-
-
-def _infer_scale(ratings: np.ndarray) -> Scale:
-    """The first usual scale that holds every rating, or else their own range."""
-    if not len(ratings):
-        return DEFAULT_SCALE
-    low, high = ratings.min(), ratings.max()
-    whole = [(1, 5)] if (ratings == np.floor(ratings)).all() else []
-    for start, end in whole + _USUAL_SCALES:
-        if start <= low and high <= end:
-            return Scale(float(start), float(end))
-    if low == high:
-        low, high = min(low, 0), max(high, 0)
-    return Scale(float(math.floor(low)), float(math.ceil(high)))

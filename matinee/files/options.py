@@ -18,6 +18,8 @@ class FileOptions:
     header: tuple[str, ...] = ()
     # The type of the events that have neither a type nor a rating.
     type: str | None = None
+    # Whether a rating of 0 means that there is none, or is the worst.
+    zero: Literal["unrated", "rating"] | None = None
     dates: Literal["day-first", "month-first", "spreadsheet", "unix"] | None = None
     decimal: Literal["point", "comma"] | None = None
     sheet: str | None = None

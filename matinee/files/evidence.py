@@ -1,0 +1,204 @@
+"""What a rating column holds: ratings, counts, thumbs, or only that the user took part."""
+
+import shlex
+from dataclasses import dataclass
+
+import numpy as np
+
+from matinee.files.columns import COUNTS, key
+from matinee.files.counts import MOST_STARS, Retyping, are_counts, as_counts, has_heavy_tail
+from matinee.files.options import FileOptions
+from matinee.files.scales import WIDEST_SCALE, StoreScale, disliked_share, infer_scale, outside
+from matinee.files.sheet import Sheet, shown
+from recommender.errors import BadInput
+from recommender.events import Scale
+
+LIKE, DISLIKE, VIEW = "like", "dislike", "view"
+# By chance, a _FEW real ratings can be equal and _SEVERAL can all be low. _MANY are neither.
+_FEW, _SEVERAL, _MANY = 5, 20, 100
+_NEARLY_ALL = 0.8
+
+
+@dataclass(frozen=True)
+class RatingColumn:
+    sheet: Sheet
+    name: str
+    # One for each row of the sheet; NaN where the row has no rating.
+    values: np.ndarray
+    options: FileOptions
+    store: StoreScale | None
+    # Whether a type column or --type says that these are ratings, as an export does.
+    declared: bool
+    # Whether some rows have no rating, so that --type is meant for those.
+    has_blanks: bool
+
+    def retypings(self) -> list[Retyping]:
+        """The rows that are not ratings, or BadInput where the column could mean two things."""
+        values = self.values[~np.isnan(self.values)]
+        if not len(values):
+            return []
+        if not self.declared and self._holds_counts(values):
+            return as_counts(self.values, self.name, self.options)
+        if outside(values, WIDEST_SCALE).any():
+            return []
+        zero = self._mark_of_unrated(values)
+        if self.declared:
+            return self._unrated(zero, VIEW)
+        if self._holds_thumbs(values):
+            return self._thumbs(values)
+        rated = values[values != zero]
+        if self.options.zero and len(rated) < len(values):
+            self._check_dislikes(rated)
+            return self._unrated(zero, self.options.type or VIEW)
+        if values.min() == values.max():
+            return self._one_value(values)
+        if len(rated) < len(values):
+            # First, as the advice about zeros takes the other values for ratings.
+            self._check_dislikes(rated)
+            self._check_zeros(zero, values, rated)
+        self._check_dislikes(values)
+        return []
+
+    @property
+    def _scale(self) -> Scale | None:
+        return self.options.scale or (self.store.scale if self.store else None)
+
+    def _follows_up(self, values: np.ndarray, most: int) -> bool:
+        """Whether these could be a few more ratings for a store that has some."""
+        store = self.store
+        fits = store is not None and store.fixed and not outside(values, store.scale).any()
+        return fits and len(values) < most
+
+    def _holds_counts(self, values: np.ndarray) -> bool:
+        stated = self.options.scale
+        if key(self.name) in COUNTS.split():
+            return not stated or disliked_share(values, stated) >= _NEARLY_ALL
+        # On a scale that someone chose, they may be ratings after all.
+        return are_counts(values) and not stated and not self._follows_up(values, _MANY)
+
+    def _mark_of_unrated(self, values: np.ndarray) -> int:
+        """0, or the -1 that some sites write beside ratings from 1 up."""
+        lowest = self._scale.low if self._scale else 0
+        is_minus_one = values.min() == -1 <= lowest and (values[values < 1] == -1).all()
+        return -1 if is_minus_one and values.max() > 1 else 0
+
+    def _unrated(self, zero: int, kind: str) -> list[Retyping]:
+        if self.options.zero != "unrated":
+            return []
+        return [Retyping(self.values == zero, kind, f"{zero} in {shown(self.name)} means unrated")]
+
+    def _holds_thumbs(self, values: np.ndarray) -> bool:
+        low = values.min()
+        two_values = low in (0, -1) and values.max() == 1 and np.isin(values, (low, 1)).all()
+        return bool(two_values) and not self.options.scale
+
+    def _thumbs(self, values: np.ndarray) -> list[Retyping]:
+        low, name = float(values.min()), shown(self.name)
+        if low == 0 and self.options.zero == "unrated":
+            ones = Retyping(self.values == 1, self._type_of_all or LIKE, f"{name} is 1")
+            return [ones, *self._unrated(0, VIEW)]
+        if self._scale == Scale(low, 1) or self._follows_up(values, _FEW):
+            return []
+        if low == 0 and not self.options.zero and (self.store or len(values) >= _FEW):
+            raise self._doubt(
+                "holds only 0 and 1: give --zero rating if 0 is a dislike, --zero unrated if it "
+                f"was only seen, or {self._count_option} if nothing happened"
+            )
+        if not self.store:
+            # The two ends of a scale count as `dislike` and `like` do, and `compare` needs stars.
+            return []
+        return [
+            Retyping(self.values == value, kind, f"{name} holds thumbs, {low:g} and 1")
+            for value, kind in ((1, LIKE), (low, DISLIKE))
+        ]
+
+    def _one_value(self, values: np.ndarray) -> list[Retyping]:
+        value, kind = values[0], self._type_of_all
+        if self.options.scale or (value != 1 and len(values) < _FEW):
+            return []
+        doubtful = value < 1
+        if self.store and self._follows_up(values, _MANY):
+            is_low = disliked_share(values, self.store.scale)
+            if not is_low or (len(values) < _FEW and not kind):
+                return []
+            doubtful = True
+        if doubtful and not kind:
+            # Beside blank ratings, --type is already taken.
+            cure = "a type column" if self.has_blanks else "--type like"
+            raise self._doubt(
+                f"is always {value:g}: give {cure} if that only says that the user took part, "
+                "or --scale LOW:HIGH if these are low ratings"
+            )
+        reason = f"{shown(self.name)} is always {value:g}, which is no opinion"
+        return [Retyping(self.values == value, kind or LIKE, reason)]
+
+    def _check_zeros(self, zero: int, values: np.ndarray, rated: np.ndarray) -> None:
+        """Real ratings thin out towards 0, so a pile there with little beside it is suspect."""
+        zeros = len(values) - len(rated)
+        if rated.min() < 0:
+            return
+        near = np.count_nonzero(rated <= 0.3 * rated.max())
+        is_pile = zeros >= max(3, 0.02 * len(values)) and zeros > 2 * near and rated.max() > 1
+        if is_pile or (self._advised_scale(values) and not self._advised_scale(rated)):
+            where = "far from the other ratings" if is_pile else f"off the scale {self._scale}"
+            raise self._doubt(
+                f"is {zero} in {zeros:,} of {len(values):,} rows, {where}: "
+                f"give --zero unrated{self._advised_scale(rated)} if that means no rating, "
+                f"or --zero rating{self._advised_scale(values)} if it is the worst rating"
+            )
+
+    def _check_dislikes(self, values: np.ndarray) -> None:
+        """Refuses a reading in which nearly every row is a dislike, and never advises one."""
+        if len(values) < _FEW:
+            return
+        stated, known = self.options.scale, self._scale
+        fits = not self._advised_scale(values)
+        if ((stated and fits) or self._follows_up(values, _SEVERAL)) and not has_heavy_tail(values):
+            return
+        scale = known if known and fits else infer_scale(values)
+        share, top = disliked_share(values, scale), values.max()
+        in_lower_half = len(values) >= _MANY and top <= (scale.low + scale.high) / 2
+        if (share < _NEARLY_ALL and (stated or not in_lower_half)) or _are_divided(values, scale):
+            return
+        own = _own_scale(values)
+        cure = f"give --scale {own} if that is theirs,"
+        if disliked_share(values, own) >= _NEARLY_ALL:
+            cure = "correct a stray one, or give"
+        line = self.sheet.lines[int(np.nanargmax(self.values))]
+        raise self._doubt(
+            f"reaches {top:g} ({self.sheet.unit} {line}), and on the scale {scale}, {share:.0%} of "
+            f"its values are dislikes: {cure} {self._count_option} if they are counts, or "
+            "--type rate if they are meant so"
+        )
+
+    def _advised_scale(self, values: np.ndarray) -> str:
+        """The option that these ratings need, if the expected scale does not hold them."""
+        fits = not self._scale or not outside(values, self._scale).any()
+        return "" if fits else f" --scale {_own_scale(values)}"
+
+    @property
+    def _type_of_all(self) -> str | None:
+        return None if self.has_blanks else self.options.type
+
+    @property
+    def _count_option(self) -> str:
+        return "--columns " + shlex.quote(f"count={self.name}")
+
+    def _doubt(self, text: str) -> BadInput:
+        # A bad row is the plainer fault, and may be the cause of this one.
+        self.sheet.check()
+        return BadInput(f"{self.sheet.path}: the column {shown(self.name)} {text}")
+
+
+def _are_divided(values: np.ndarray, scale: Scale) -> bool:
+    """Whether these are stars with a group at the top. Counts thin out: 2 is commoner than that."""
+    high = np.count_nonzero(values >= 0.7 * scale.high)
+    return scale.high <= MOST_STARS and high > np.count_nonzero(values == 2)
+
+
+def _own_scale(ratings: np.ndarray) -> Scale:
+    """The usual scale that holds them, unless they reach only its lower half, as 0:20 does."""
+    usual, top = infer_scale(ratings), ratings.max()
+    if usual.low < top <= (usual.low + usual.high) / 2:
+        return Scale(usual.low, float(np.ceil(top)))
+    return usual

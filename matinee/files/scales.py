@@ -1,0 +1,50 @@
+"""The scale that a column of ratings is on, and how its values lie on a scale."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from recommender.events import DEFAULT_SCALE, Scale
+
+WIDEST_SCALE = Scale(-1e6, 1e6)
+_USUAL_SCALES = [(0.5, 5), (0, 1), (0, 5), (1, 10), (0, 10), (-1, 1), (-10, 10), (0, 100)]
+# Ranking takes a rating in this lowest share of the scale for a dislike.
+_DISLIKED = 0.4
+
+
+class StoreScale(NamedTuple):
+    """The scale of the store that a file is for, and whether a rating has fixed it."""
+
+    scale: Scale
+    fixed: bool
+
+
+def infer_scale(ratings: np.ndarray) -> Scale:
+    """The first usual scale that holds every rating, or else their own range."""
+    if not len(ratings):
+        return DEFAULT_SCALE
+    low, high = ratings.min(), ratings.max()
+    whole = [(1, 5)] if are_whole(ratings) else []
+    for start, end in whole + _USUAL_SCALES:
+        if start <= low and high <= end:
+            return Scale(float(start), float(end))
+    if low == high:
+        low, high = min(low, 0), max(high, 0)
+    return Scale(float(math.floor(low)), float(math.ceil(high)))
+
+
+def are_whole(values: np.ndarray) -> bool:
+    return bool((values == np.floor(values)).all())
+
+
+def outside(ratings: np.ndarray, scale: Scale) -> np.ndarray:
+    """False for NaN."""
+    # Ratings are kept as float32, and so must be compared as such with an end like 0.1.
+    with np.errstate(over="ignore"):
+        kept = ratings.astype(np.float32)
+    return (kept < np.float32(scale.low)) | (kept > np.float32(scale.high))
+
+
+def disliked_share(ratings: np.ndarray, scale: Scale) -> float:
+    return float(np.mean(ratings < scale.low + _DISLIKED * (scale.high - scale.low)))
