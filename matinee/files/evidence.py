@@ -114,7 +114,8 @@ class RatingColumn:
 
     def _one_value(self, values: np.ndarray) -> list[Retyping]:
         value, kind = values[0], self._type_of_all
-        if self.options.scale or (value != 1 and len(values) < _FEW):
+        fewest = _FEW if value != 1 else 1 if kind else 2
+        if self.options.scale or len(values) < fewest:
             return []
         doubtful = value < 1
         if self.store and self._follows_up(values, _MANY):
@@ -193,7 +194,7 @@ class RatingColumn:
 def _are_divided(values: np.ndarray, scale: Scale) -> bool:
     """Whether these are stars with a group at the top. Counts thin out: 2 is commoner than that."""
     high = np.count_nonzero(values >= 0.7 * scale.high)
-    return scale.high <= MOST_STARS and high > np.count_nonzero(values == 2)
+    return bool(scale.high <= MOST_STARS and high > np.count_nonzero(values == 2))
 
 
 def _own_scale(ratings: np.ndarray) -> Scale:

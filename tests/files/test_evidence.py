@@ -48,7 +48,7 @@ def read(table):
 
 
 @pytest.mark.parametrize("store", [None, EMPTY])
-@pytest.mark.parametrize("cells", [[1], [1, "1.0"], [5] * 6, [40] * 6])
+@pytest.mark.parametrize("cells", [[1, "1.0"], [5] * 6, [40] * 6])
 def test_one_value_says_took_part(read, remarks, store, cells):
     assert read(cells, store) == ["like"] * len(cells)
     assert re.search(r"'rating' is always \d+, .* rows read as `like` events", remarks[0])
@@ -60,6 +60,7 @@ def test_equal_ratings_stay_ratings_where_something_says_so(read, remarks):
     assert read([1] * 6, EMPTY, type="rate") == [1] * 6
     assert read(["1,rate"] * 200, EMPTY, "rating,type") == [1] * 200
     assert read([2, 2], EMPTY) == [2, 2]
+    assert read([1], EMPTY) == [1]
     for follow_up in [1, 1], [4] * 30, [1, 2, 1, 1, 2, 1]:
         assert read(follow_up, RATED) == follow_up
     assert read([0, 1], OUT_OF_TEN) == [0, 1]
