@@ -149,7 +149,7 @@ def restore(
             f"the backup's scale is {header.scale}, and this store's differs: use an empty one"
         )
     client.call("PUT", "/v1/facts", json=facts)
-    with progress("Sending items", header.items) as advance:
+    with progress("Sending items", saved.patch_count) as advance:
         loading.send_lines(client, "/v1/items", saved.items(), advance)
     with progress("Sending events", saved.event_count) as advance:
         loading.send_lines(client, "/v1/events", saved.events(), advance)

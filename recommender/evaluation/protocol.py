@@ -12,7 +12,7 @@ from recommender.table import EventTable
 from recommender.tuning import Tuning
 
 LEARNED_SHARE, RETRAINS = 0.8, 5
-_WANTED = ("like", "purchase")
+_WANTED = ("like", "purchase", "play")
 
 
 class Step(NamedTuple):
@@ -26,8 +26,8 @@ class Step(NamedTuple):
 class Protocol:
     """`probes` and `retrains` are positions in `events`, which are in time order.
 
-    After the first 80%, every second event is a probe if it is a like, a purchase or a rating of
-    at least 70% of the scale's top, and the user's first event for that item.
+    After the first 80%, every second event is a probe if it is a like, a purchase, a play or a
+    rating of at least 70% of the scale's top, and the user's first event for that item.
     """
 
     events: EventTable

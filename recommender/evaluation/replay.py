@@ -21,8 +21,8 @@ def start(protocol: Protocol, catalogue: Sequence[Item], tuning: Tuning) -> Reru
     """A state with the catalogue and no events yet. It numbers users and items as the events do."""
     if not len(protocol.probes):
         raise BadInput(
-            "nothing to score: the last fifth of the events holds no like, purchase or high "
-            "rating of an item that is new to its user"
+            "nothing to score: the last fifth of the events holds no like, purchase, play or "
+            "high rating of an item that is new to its user"
         )
     state = State(tuning, protocol.events.scale)
     users, records = state.records_of(protocol.events)
