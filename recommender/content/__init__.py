@@ -1,9 +1,11 @@
 """What items are, as opposed to who rated them: attributes, titles and the lists built on them.
 
 index       `ContentIndex(state)`: `refresh()` it, then read `values`, `titles` and `year`
+values      every value under its field and label, for filters and stated tastes
+informative the values that items are compared by
 vectors     the arrays behind `values` and `titles`, and how a kernel reads them
 nearest     kernels: `candidates` for a bag of tokens, at a bounded cost
-scores      bags of tokens (`bag_of_items`, `bag_of_tastes`), `content_scores` and `soft_set`
+scores      `bag_of_items`, `content_scores`, `preference_scores` and `soft_set`
 filters     `where`
 similar     `similar` for one item and `similar_lists` for many
 search      `find_titles`

@@ -2,13 +2,15 @@
 
     d(x, y) = Σ over numbers  w · |x − y| / spread  +  Σ over sets  w · |A Δ B| / (|A| + |B|)
 
-The sums run over the attributes that x has, and w is the attribute's weight. The spread is the
-range (min-max) or the standard deviation (z-score), and a number that y lacks counts as the mean.
+The sums run over the attributes that x has, its title among them, and w is the attribute's
+weight. The spread is the range (min-max) or the standard deviation (z-score), and a number that y
+lacks counts as the mean.
+
 A set's term is the distance between its 0/1 columns, scaled to 0-1: unscaled, a cast or a plot
 would drown the rest, and make the items with the fewest values everyone's nearest.
 """
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import msgspec
@@ -16,8 +18,8 @@ import numpy as np
 from msgspec import Meta
 
 from recommender.compiled import kernel
-from recommender.content.index import YEAR, ContentIndex
-from recommender.content.text import TITLE
+from recommender.content.index import ContentIndex
+from recommender.content.scores import compared
 from recommender.content.vectors import Vectors, vector
 from recommender.errors import BadInput
 from recommender.tuning import Tuning
@@ -43,25 +45,21 @@ def knn_settings(tuning: Tuning) -> KnnSettings:
 class Ruler:
     """Measures the catalogue as it stands now, `without` the attributes named."""
 
-    def __init__(self, content: ContentIndex, without: Collection[str] = ()) -> None:
-        content.refresh()
+    def __init__(self, content: ContentIndex, without: Sequence[str] = ()) -> None:
         self._content = content
         self.settings = knn_settings(content.state.tuning)
-        sets = content.values.fields
+        self._parts = compared(content, self.settings.attributes, without)
         names = {content.field(name) for name in self.settings.attributes}
-        if not names:
-            names = {*sets, *content.numeric_fields}.difference(without)
-            # Title words stand in for attributes, so here they serve only if there are none.
-            if any(map(content.has_field, names - {TITLE, YEAR})):
-                names.discard(TITLE)
-        self._names = names.difference(without)
-        self._sets = np.array([name in self._names for name in sets], bool)
+        self._names = (names or set(content.numeric_fields)).difference(without)
 
     def distances(self, item: int) -> np.ndarray | None:
         """From the item to every item, or None if it has none of the attributes."""
         content = self._content
-        result = np.empty(len(content.state.items))
-        measured = _set_distances(content.values.vectors, self._sets, item, result)
+        result, measured = np.zeros(len(content.state.items)), False
+        for part, source in zip(self._parts, (content.all_values, content.all_titles), strict=True):
+            _add_set_distances(*part, item, result)
+            # An item whose values all say nothing is as near to one item as to another.
+            measured |= _has_any(source.vectors, part.fields, item)
         for name in sorted(self._names.intersection(content.numbers(item))):
             mean, extent, deviation = content.summary(name)
             spread = extent if self.settings.scaling == "min-max" else deviation
@@ -73,7 +71,7 @@ class Ruler:
 
 
 @kernel
-def _set_distances(vectors: Vectors, fields: np.ndarray, item: int, result: np.ndarray) -> bool:
+def _add_set_distances(vectors: Vectors, fields: np.ndarray, item: int, result: np.ndarray) -> None:
     """|A Δ B| / (|A| + |B|) is 1 − 2·|A ∩ B| / (|A| + |B|), and a weight squared is w / |A|."""
     shared, total = np.zeros(len(vectors.groups)), 0.0
     for entry in vector(vectors, item):
@@ -84,9 +82,16 @@ def _set_distances(vectors: Vectors, fields: np.ndarray, item: int, result: np.n
                 posting = vectors.postings[at]
                 other = posting.weight * posting.weight
                 shared[posting.group] += 2 * own * other / (own + other)
-    for other_item in range(len(result)):
-        result[other_item] = max(total - shared[vectors.members[other_item].group], 0.0)
-    return total > 0
+    for other_item in range(len(result) if total else 0):
+        result[other_item] += max(total - shared[vectors.members[other_item].group], 0.0)
+
+
+@kernel(_nrt=False)
+def _has_any(vectors: Vectors, fields: np.ndarray, item: int) -> bool:
+    found = False
+    for entry in vector(vectors, item):
+        found |= entry.weight > 0 and fields[vectors.tokens[entry.token].field]
+    return found
 
 
 @kernel(_nrt=False)

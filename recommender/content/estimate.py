@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from recommender.content.distance import ATTRIBUTE_KNN, Ruler
-from recommender.content.index import ContentIndex
+from recommender.content.distance import ATTRIBUTE_KNN, Ruler, knn_settings
+from recommender.content.index import YEAR, ContentIndex
 from recommender.content.nearest import best
+from recommender.content.text import TITLE
 from recommender.errors import BadInput
 from recommender.events import DEFAULT_SCALE
 from recommender.items import Item
@@ -68,7 +69,7 @@ def item_rating(content: ContentIndex, item: str) -> Prediction:
         if number >= 0 and not np.isnan(known[number]):
             return Prediction(float(known[number]), field, False)
 
-    ruler = Ruler(content)
+    ruler = _ruler(content)
     if number >= 0 and len(
         nearest := _nearest_values(content, ruler, number, known, ruler.settings.k)
     ):
@@ -101,7 +102,7 @@ def score_estimates(
     if len(valued) <= max(_TRIED_KS):
         raise BadInput(f"at least {max(_TRIED_KS) + 1} items need a value for `{field}`")
     probes = valued[np.argsort(state.item_stats["hash"][valued])[:_MOST_PROBES]]
-    ruler = Ruler(content, without=[field])
+    ruler = _ruler(content, field)
     found = [
         _nearest_values(content, ruler, item, known, max(_TRIED_KS)) for item in probes.tolist()
     ]
@@ -118,6 +119,14 @@ def score_estimates(
     commonest = _vote(np.sort(known[valued]))
     accuracy, spread = np.mean(_whole(truth) == commonest), _rms(truth - known[valued].mean())
     return KnnReport(field, len(valued), len(truth), commonest, float(accuracy), spread, scores)
+
+
+def _ruler(content: ContentIndex, *without: str) -> Ruler:
+    """A title says what an item is and not how good, so here it serves only as a last resort."""
+    numbers = set(content.numeric_fields).difference(without, [YEAR])
+    if (numbers or not content.values.empty) and not knn_settings(content.state.tuning).attributes:
+        without += (TITLE,)
+    return Ruler(content, without)
 
 
 def _nearest_values(

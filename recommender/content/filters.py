@@ -1,10 +1,11 @@
 """A query's `where`, as a mask over all items."""
 
+from collections.abc import Mapping
 from itertools import repeat
 
 import numpy as np
 
-from recommender.content.index import YEAR, ContentIndex
+from recommender.content.index import ContentIndex
 from recommender.content.scores import tally
 from recommender.content.text import TITLE, label, labels, number
 from recommender.errors import BadInput
@@ -14,12 +15,12 @@ from recommender.query import Condition, Range
 _ITEM = "item"
 
 
-def where(content: ContentIndex, conditions: dict[str, Condition]) -> np.ndarray:
+def where(content: ContentIndex, conditions: Mapping[str, Condition]) -> np.ndarray:
     """True for the items that have, in every field named, one of the values given for it."""
     content.refresh()
     mask = np.ones(len(content.state.items), bool)
     for name, condition in conditions.items():
-        field = content.field(name, others=(_ITEM, TITLE, YEAR))
+        field = content.field(name, others=(_ITEM,))
         if isinstance(condition, Range):
             mask &= _within(content, field, condition)
         else:
@@ -30,7 +31,7 @@ def where(content: ContentIndex, conditions: dict[str, Condition]) -> np.ndarray
 
 def _within(content: ContentIndex, field: str, bounds: Range) -> np.ndarray:
     if not content.is_numeric(field) and (
-        field in (_ITEM, TITLE) or content.values.has_field(field)
+        field in (_ITEM, TITLE) or content.all_values.has_field(field)
     ):
         raise BadInput(f"`{field}` holds no numbers: give `where` a list of its values instead")
     low = -np.inf if bounds.min is None else bounds.min
@@ -40,7 +41,7 @@ def _within(content: ContentIndex, field: str, bounds: Range) -> np.ndarray:
 
 
 def _any_of(content: ContentIndex, field: str, values: list[Scalar]) -> np.ndarray:
-    space, count = content.values, len(content.state.items)
+    space, count = content.all_values, len(content.state.items)
     if field in (_ITEM, TITLE):
         names = [str(value) for value in values]
         if field == _ITEM:

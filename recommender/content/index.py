@@ -5,11 +5,13 @@ from collections import Counter
 
 import numpy as np
 
+from recommender.content.informative import InformativeValues
 from recommender.content.nearest import is_known
 from recommender.content.recall import MEMORY
-from recommender.content.space import Space, with_room
-from recommender.content.text import is_number, split_year, title_sets, value_sets
+from recommender.content.space import with_room
+from recommender.content.text import TITLE, is_number, split_year, title_sets, value_sets
 from recommender.content.titles import TitleIndex
+from recommender.content.values import AllValues
 from recommender.errors import BadInput
 from recommender.items import Item
 from recommender.live.state import State
@@ -22,18 +24,20 @@ _LARGEST = 1e150  # its square is still finite
 class ContentIndex:
     """Call `refresh` before reading it. Attribute names are kept case-folded.
 
-    values  the attributes that are sets; a dot product is the `content` similarity
-    titles  every item's title words, with tokens of their own; a dot product is their cosine
-    names   whole titles, for search
-    memory  what `similar` has found for each group of `values`
+    all_values, all_titles  every value of the attributes that are sets, and every title word
+    values, titles          the informative ones; `content` is the sum of the two dot products
+    names                   whole titles, for search
+    memory                  what `similar` has found for each item
     """
 
     def __init__(self, state: State) -> None:
         self.state = state
         weights = {name.casefold(): w for name, w in state.tuning.attribute_weights.items()}
         self.weights = weights
-        self.values = Space(value_sets, weights)
-        self.titles = Space(title_sets, {})
+        self.all_values = AllValues(value_sets, weights)
+        self.all_titles = AllValues(title_sets, weights)
+        self.values = InformativeValues(self.all_values)
+        self.titles = InformativeValues(self.all_titles)
         self.names = TitleIndex(state)
         self.memory = np.zeros(0, MEMORY)
         self._edits = 0
@@ -47,15 +51,16 @@ class ContentIndex:
         state, known = self.state, len(self._numbers)
         if (count := len(state.items)) > known:
             self._numbers += [{}] * (count - known)
-            self.values.fit(count)
-            self.titles.fit(count)
+            for space in (self.all_values, self.all_titles, self.values, self.titles):
+                space.fit(count)
             for name, column in self._columns.items():
                 self._columns[name] = column = with_room(column, count)
                 column[known:count] = np.nan
         if state.edits != self._edits:
             edited = np.flatnonzero(state.item_stats["edited"] > self._edits)
-            self.values.update(state.catalogue, edited)
-            self.titles.update(state.catalogue, edited)
+            catalogued = int(np.count_nonzero(state.item_stats["catalogued"]))
+            self.values.update(state.catalogue, edited, catalogued)
+            self.titles.update(state.catalogue, edited, catalogued)
             self._update_numbers(edited.tolist())
             self._edits = state.edits
 
@@ -71,9 +76,6 @@ class ContentIndex:
 
     def is_numeric(self, field: str) -> bool:
         return self._numeric[field] > 0
-
-    def has_field(self, field: str) -> bool:
-        return self.is_numeric(field) or self.values.has_field(field)
 
     def find(self, item: str) -> int:
         """The item's number, or -1 for one that is deleted or has neither entry nor events."""
@@ -103,11 +105,11 @@ class ContentIndex:
         return self._columns[field][: len(self._numbers)]
 
     def field(self, name: str, *, others: tuple[str, ...] = ()) -> str:
-        """The name as it is kept. If the catalogue has attributes, it must be one of them."""
-        field = name.casefold()
-        if field in others or self.has_field(field):
+        """The name as it is kept. If the catalogue has attributes, some item must have had it."""
+        field, others = name.casefold(), (*others, TITLE, YEAR)
+        if field in others or field in self.state.former_fields:
             return field
-        known = self.values.fields_in_use().union(self.numeric_fields)
+        known = self.all_values.fields_in_use().union(self.numeric_fields)
         if not known:
             return field
         listed = ", ".join(sorted(known.union(others))[:40])

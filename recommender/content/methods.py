@@ -12,7 +12,7 @@ import numpy as np
 from recommender.content.distance import ATTRIBUTE_KNN, Ruler
 from recommender.content.index import ContentIndex
 from recommender.content.peers import nearest_users
-from recommender.content.scores import bag_of_items, bag_of_tastes, content_scores, soft_set
+from recommender.content.scores import content_scores, preference_scores, soft_set
 from recommender.errors import BadInput
 from recommender.query import Query
 
@@ -30,12 +30,11 @@ def by_content(content: ContentIndex, query: Query, lines: Timelines) -> np.ndar
     if query.like is None and not query.prefer:
         if not query.members and not query.ratings:
             raise BadInput("the method `content` needs `like`, `prefer`, `user` or `ratings`")
-        items, weights = _tastes(content, lines)
-        return content_scores(content, bag_of_items(content, items, weights))
-    scores = content_scores(content, bag_of_tastes(content, query.prefer))
+        return content_scores(content, *_tastes(content, lines))
+    scores = preference_scores(content, query.prefer)
     if query.like is not None:
         like = _like(content, query, "content")
-        scores += content_scores(content, bag_of_items(content, [like]))
+        scores += content_scores(content, np.array([like]), np.ones(1))
         scores[like] = -np.inf
     return scores
 

@@ -12,24 +12,22 @@ from recommender.content.nearest import offer, rounded
 from recommender.content.vectors import Vectors, vector
 
 WIDTH = 32
-# For each group: `items[:count]` are all that score above some level, as of `State.edits`.
+# For each item: `items[:count]` are all that score above some level, as of `State.edits`.
 MEMORY = np.dtype([("edits", "i8"), ("count", "i4"), ("items", "i4", WIDTH)])
-_LONG_SEARCH = 16_384
+LONG_SEARCH = 16_384  # postings
 _FILTER = 4096
 
 
 @kernel(inline="always")
-def is_long(vectors: Vectors, tokens: np.ndarray) -> bool:
-    postings = 0
-    for token in tokens:
-        postings += vectors.tokens[token].length
-    return postings > _LONG_SEARCH
+def gathered_score(values: Vectors, titles: Vectors, item: int) -> float:
+    """The item's content similarity, from the `sums` of both parts."""
+    return values.sums[values.members[item].group] + titles.sums[titles.members[item].group]
 
 
 @kernel(inline="always")
-def remember(memory: np.ndarray, group: int, edits: int, picks: np.ndarray) -> None:
+def remember(memory: np.ndarray, item: int, edits: int, picks: np.ndarray) -> None:
     """Keep the first of these best PICKs, short of any tie that may go on past them."""
-    kept = memory[group]
+    kept = memory[item]
     kept.edits, kept.count = edits, 0
     for pick in picks[:WIDTH]:
         if pick.score > picks[min(len(picks), WIDTH) - 1].score:
@@ -39,21 +37,38 @@ def remember(memory: np.ndarray, group: int, edits: int, picks: np.ndarray) -> N
 
 @kernel
 def recall(
-    vectors: Vectors,
+    values: Vectors,
+    titles: Vectors,
     stats: np.ndarray,
     item: int,
     memory: np.ndarray,
     neighbours: np.ndarray,
     picks: np.ndarray,
-) -> tuple[int, int]:
-    """What `gather` and `shortlist` give, but scoring only remembered items and NEIGHBOURs."""
+) -> tuple[int, int, int]:
+    """A search that scores only remembered items and NEIGHBOURs.
+
+    Returns what `gather` does for each part, and the number of `picks`.
+    """
+    kept = memory[item]
+    others = np.empty(kept.count + len(neighbours), np.int32)
+    for index in range(len(others)):
+        remembered = index < kept.count
+        others[index] = kept.items[index] if remembered else neighbours[index - kept.count].item
+    found, titled = _gather_only(values, item, others), _gather_only(titles, item, others)
+    size = np.int64(0)
+    for other in others[: kept.count]:
+        score = rounded(gathered_score(values, titles, other))
+        size = offer(picks, size, np.int64(other), score, stats)
+    return found, titled, int(size)
+
+
+@kernel
+def _gather_only(vectors: Vectors, item: int, others: np.ndarray) -> int:
     own, likely = vector(vectors, item), np.zeros(_FILTER, np.uint8)
     for entry in own:
         likely[entry.token & (_FILTER - 1)] = 1
-    kept, entries = memory[vectors.members[item].group], vectors.entries
-    found = size = np.int64(0)
-    for index in range(kept.count + len(neighbours)):
-        other = kept.items[index] if index < kept.count else neighbours[index - kept.count].item
+    entries, found = vectors.entries, 0
+    for other in others:
         group, total = vectors.members[other].group, 0.0
         for at in range(vectors.groups[group].start, vectors.groups[group].end):
             if likely[entries[at].token & (_FILTER - 1)]:
@@ -64,6 +79,4 @@ def recall(
         if total > 0 and vectors.sums[group] == 0:
             vectors.sums[group], vectors.met[found] = total, group
             found += 1
-        if index < kept.count:
-            size = offer(picks, size, np.int64(other), rounded(total), stats)
-    return int(found), int(size)
+    return found

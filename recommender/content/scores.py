@@ -9,77 +9,65 @@ from recommender.content.index import ContentIndex
 from recommender.content.nearest import gather, release
 from recommender.content.space import Space
 from recommender.content.text import label, number
-from recommender.errors import BadInput
+from recommender.content.values import AllValues
+from recommender.content.vectors import Vectors
 
 Tastes = dict[str, dict[str, float]]
 
 
 class Bag(NamedTuple):
-    """Distinct tokens of `ContentIndex.values`, good until the next edit."""
+    """Distinct tokens of one space, good until the next edit."""
 
     tokens: np.ndarray  # int32
     weights: np.ndarray  # float64
 
 
-def bag_of_items(
-    content: ContentIndex,
-    items: Sequence[int] | np.ndarray,
-    weights: np.ndarray | None = None,
-    attributes: Sequence[str] = (),
-) -> Bag:
-    """The weighted sum of the items' vectors, over the attributes named or else over all."""
+class Part(NamedTuple):
+    """The attributes' or the titles' part of a comparison, and a mask of the fields it covers."""
+
+    vectors: Vectors
+    fields: np.ndarray
+
+
+def compared(
+    content: ContentIndex, named: Sequence[str] = (), without: Sequence[str] = ()
+) -> tuple[Part, Part]:
+    """Every value of the attributes named or, if none is, the informative values of all."""
     content.refresh()
-    vectors = content.values.vectors
-    groups = vectors.groups[vectors.members["group"][items]]
-    lengths = groups["end"] - groups["start"]
-    entries = vectors.entries[_spans(groups["start"], lengths)]
-    if weights is not None:
-        entries["weight"] *= np.repeat(weights, lengths)
-    if attributes:
-        entries = entries[
-            chosen_fields(content, attributes)[vectors.tokens["field"][entries["token"]]]
-        ]
-    return _summed(entries["token"], entries["weight"])
+    names = {content.field(name) for name in named}
+    parts = []
+    for space in (content.values, content.titles):
+        fields = space.source.fields
+        mask = np.full(len(fields), not names)
+        mask[[fields[name] for name in names if name in fields]] = True
+        mask[[fields[name] for name in without if name in fields]] = False
+        parts.append(Part((space.source if names else space).vectors, mask))
+    return parts[0], parts[1]
 
 
-def chosen_fields(content: ContentIndex, attributes: Sequence[str]) -> np.ndarray:
-    """A mask over the fields of `values`: those named, or all if none is."""
-    fields = content.values.fields
-    chosen = np.full(len(fields), not attributes)
-    names = [content.field(name) for name in attributes]
-    chosen[[fields[name] for name in names if name in fields]] = True
-    if not chosen.any() and any(map(content.is_numeric, names)):
-        raise BadInput("`attributes` names only numbers: compare by those with attribute-knn")
-    return chosen
+def bag_of_items(space: Space, items: np.ndarray, weights: np.ndarray) -> Bag:
+    """The weighted sum of the items' vectors."""
+    entries, owners = space.entries(items)
+    return _summed(entries["token"], entries["weight"] * weights[owners])
 
 
-def bag_of_tastes(content: ContentIndex, prefer: Tastes) -> Bag:
-    """The `prefer` weights as they are. A value that no item has is left out."""
+def content_scores(content: ContentIndex, items: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each item, the weighted sum of its `content` similarities to these."""
     content.refresh()
-    tokens, weights = [], []
-    for name, tastes in prefer.items():
-        field = content.field(name)
-        for value, weight in tastes.items():
-            if (token := content.values.token(field, label(value))) >= 0:
-                tokens.append(token)
-                weights.append(weight)
-    return _summed(np.array(tokens, np.int32), np.array(weights, float))
+    spaces = content.values, content.titles
+    return _products(content, [(space, bag_of_items(space, items, weights)) for space in spaces])
 
 
-def content_scores(content: ContentIndex, bag: Bag) -> np.ndarray:
-    """Each item's dot product with the bag: for one item's bag, the `content` similarity."""
-    content.refresh()
-    vectors = content.values.vectors
-    found = gather(vectors, *bag)
-    scores = vectors.sums.take(vectors.members["group"][: len(content.state.items)])
-    release(vectors, found)
-    return scores.round(9) + 0.0
+def preference_scores(content: ContentIndex, prefer: Tastes) -> np.ndarray:
+    """Each item's dot product with the `prefer` weights."""
+    return _products(content, _bags_of_tastes(content, prefer))
 
 
 def soft_set(content: ContentIndex, prefer: Tastes) -> np.ndarray:
     """For each item, the sum of the `prefer` weights of the values that it has."""
-    tokens, weights = bag_of_tastes(content, prefer)
-    scores = tally(content.values, len(content.state.items), tokens, weights)
+    scores = np.zeros(len(content.state.items))
+    for space, bag in _bags_of_tastes(content, prefer):
+        scores += tally(space, len(scores), *bag)
     for name, tastes in prefer.items():
         if content.is_numeric(field := name.casefold()):
             by_number = {number(value): weight for value, weight in tastes.items()}
@@ -99,9 +87,30 @@ def tally(space: Space, count: int, tokens: Iterable[int], weights: Iterable[flo
     return sums.take(vectors.members["group"][:count])
 
 
-def _spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The positions of these ranges, end to end."""
-    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+def _bags_of_tastes(content: ContentIndex, prefer: Tastes) -> list[tuple[AllValues, Bag]]:
+    """The `prefer` weights as they are. A value that no item has is left out."""
+    content.refresh()
+    fields, bags = {name: content.field(name) for name in prefer}, []
+    for space in (content.all_values, content.all_titles):
+        tokens, weights = [], []
+        for name, tastes in prefer.items():
+            for value, weight in tastes.items():
+                if (token := space.token(fields[name], label(value))) >= 0:
+                    tokens.append(token)
+                    weights.append(weight)
+        if tokens:
+            bags.append((space, _summed(np.array(tokens, np.int32), np.array(weights, float))))
+    return bags
+
+
+def _products(content: ContentIndex, bags: Iterable[tuple[Space, Bag]]) -> np.ndarray:
+    scores = np.zeros(len(content.state.items))
+    for space, bag in bags:
+        vectors = space.vectors
+        found = gather(vectors, *bag)
+        scores += vectors.sums.take(vectors.members["group"][: len(scores)])
+        release(vectors, found)
+    return scores.round(9) + 0.0
 
 
 def _summed(tokens: np.ndarray, weights: np.ndarray) -> Bag:

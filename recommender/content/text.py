@@ -14,6 +14,10 @@ PROSE_FIELDS = frozenset({"description", "overview", "plot", "summary", "synopsi
 _WORD = re.compile(r"[^\W_]+")
 _MARKS = re.compile("[\u0300-\u036f'’]")
 _YEAR = re.compile(r"\s*\((\d{4})\)\s*$")
+_TIME_OR_STOCK = re.compile(
+    r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d.*)?"
+    r"|(https?://schema\.org/)?(in.?stock|out.?of.?stock|sold.?out|pre.?order|(on)?back.?order)"
+)
 _STOP_TEXT = """
     a about after again against all also an and any are as at be because been before being between
     both but by can could did do does down during each for from had has have he her here hers
@@ -57,6 +61,11 @@ def label(value: Scalar) -> str:
     return str(value).strip().casefold()
 
 
+def is_time_or_stock(label: str) -> bool:
+    """Whether it is an ISO date or time, or a stock state as product feeds write them."""
+    return _TIME_OR_STOCK.fullmatch(label) is not None
+
+
 def labels(field: str, value: Attribute) -> set[str]:
     """The value set of a list, of one name, or of prose, which counts as its words."""
     if isinstance(value, list):
@@ -77,15 +86,13 @@ def title_sets(item: Item) -> dict[str, set[str]]:
 
 
 def value_sets(item: Item) -> dict[str, set[str]]:
-    """Each attribute that is not a number, and the title if that leaves flags at most."""
+    """Each attribute that is not a number."""
     sets: dict[str, set[str]] = {}
-    described = False
     for name, value in item.attributes.items():
         field = name.casefold()
         if not is_number(value) and (found := labels(field, value)):
             sets[field] = sets[field] | found if field in sets else found
-            described |= not isinstance(value, bool)
-    return sets if described else sets | title_sets(item)
+    return sets
 
 
 def _telling_words(text: str) -> set[str]:

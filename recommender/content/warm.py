@@ -1,5 +1,7 @@
 """Compiling this package's kernels, or loading them, before the first query needs them."""
 
+import numpy as np
+
 from recommender.content.index import ContentIndex
 from recommender.content.methods import by_user_item_knn
 from recommender.content.nearest import candidates
@@ -18,7 +20,7 @@ def warm_up() -> None:
     state.put_items([Item("a", "A", 2000), Item("b", "B", 2001)])
     content = ContentIndex(state)
     similar(content, "a", 1)
-    bag = bag_of_items(content, [0])
+    bag = bag_of_items(content.values, np.array([0]), np.ones(1))
     candidates(content.values.vectors, state.item_stats, *bag, 1, 1)
     by_user_item_knn(content, Query(user="u", like="a"), [])
     find_titles(content, "a", 1)

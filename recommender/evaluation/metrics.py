@@ -16,7 +16,7 @@ class Scores(msgspec.Struct, omit_defaults=True):
     """None where there is nothing to measure.
 
     coverage   the share of all items that appear in some list
-    diversity  1 − the mean cosine of the attributes of two items in one list
+    diversity  1 − the mean resemblance in attributes and title of two items in one list
     """
 
     probes: int
@@ -58,13 +58,15 @@ def score(protocol: Protocol, content: ContentIndex, lists: np.ndarray) -> Score
 
 
 def _spreads(content: ContentIndex, lists: np.ndarray) -> np.ndarray:
-    """Each list's diversity among its items with attributes; NaN with fewer than two."""
+    """Each list's diversity among its items with content; NaN with fewer than two."""
     content.refresh()
-    vectors, spreads = content.values.vectors, np.full(len(lists), np.nan)
-    scratch, groups = np.zeros((len(vectors.tokens), 1), np.float32), vectors.members["group"]
+    spaces, spreads = (content.all_values, content.all_titles), np.full(len(lists), np.nan)
+    scratch = np.zeros((max(len(space.vectors.tokens) for space in spaces), 1), np.float32)
+    count = len(content.state.items)
+    described = np.any([space.vectors.members["group"][:count] for space in spaces], axis=0)
     for index, row in enumerate(lists):
-        items = row[(row >= 0) & (groups[row] > 0)]
+        items = row[(row >= 0) & described[row]]
         if (size := len(items)) > 1:
-            cosines = pairs.by_content(vectors, items, items, scratch)
-            spreads[index] = 1 - (cosines.sum() - cosines.trace()) / (size * (size - 1))
+            near = pairs.resemblance(content, items, items, scratch)
+            spreads[index] = 1 - (near.sum() - near.trace()) / (size * (size - 1))
     return spreads

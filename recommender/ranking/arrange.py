@@ -32,7 +32,7 @@ def diversified(ranker: Ranker, listing: Listing, diversity: float, length: int)
 
         score′ = floor + (score − floor) · (1 − diversity · nearness to the nearest one above it)
 
-    The floor is the lowest score among the SPREAD best. Nearness is the cosine of attributes,
+    The floor is the lowest score among the SPREAD best. Nearness is resemblance in content,
     or for an item with none, its evidence for the other as a share of its strongest.
     """
     head = listing.part(slice(SPREAD))
@@ -52,7 +52,7 @@ def diversified(ranker: Ranker, listing: Listing, diversity: float, length: int)
 
 
 def _nearness(ranker: Ranker, item: np.ndarray, others: np.ndarray) -> np.ndarray:
-    near = pairs.by_content(ranker.content.values.vectors, item, others, ranker.scratch)[0]
+    near = pairs.resemblance(ranker.content, item, others, ranker.scratch)[0]
     if near.any():
         return near
     cache_rows(ranker.state.tables, item)

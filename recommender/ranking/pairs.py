@@ -3,9 +3,20 @@
 import numpy as np
 
 from recommender.compiled import kernel
+from recommender.content.index import ContentIndex
 from recommender.content.vectors import Vectors
 from recommender.live.tables import Tables
 from recommender.ranking.tally import row_scale
+
+
+def resemblance(
+    content: ContentIndex, items: np.ndarray, others: np.ndarray, scratch: np.ndarray
+) -> np.ndarray:
+    """[item, other]: the cosine of their attributes plus that of their titles, up to 1."""
+    found = by_content(content.values.vectors, items, others, scratch)
+    if not content.titles.empty:
+        found += by_content(content.titles.vectors, items, others, scratch)
+    return np.minimum(found, 1)
 
 
 @kernel
@@ -28,20 +39,23 @@ def by_users(tables: Tables, items: np.ndarray, others: np.ndarray) -> np.ndarra
 def by_content(
     vectors: Vectors, items: np.ndarray, others: np.ndarray, scratch: np.ndarray
 ) -> np.ndarray:
-    """[item, other]: the cosine of their vectors. `scratch[token]` is left at zero."""
+    """[item, other]: the cosine of their vectors. `scratch[token]` is left at zero.
+
+    A vector shorter than 1, as that of a flag alone is, counts as of length 1.
+    """
     members, groups, entries = vectors.members, vectors.groups, vectors.entries
     found = np.zeros((len(items), len(others)), np.float32)
     for index in range(len(items)):
-        own, own_square = groups[members[items[index]].group], 1e-12
+        own, own_square = groups[members[items[index]].group], 0.0
         for at in range(own.start, own.end):
             scratch[entries[at].token, 0] = entries[at].weight
             own_square += entries[at].weight ** 2
         for column in range(len(others)):
-            group, product, square = groups[members[others[column]].group], 0.0, 1e-12
+            group, product, square = groups[members[others[column]].group], 0.0, 0.0
             for at in range(group.start, group.end):
                 product += entries[at].weight * scratch[entries[at].token, 0]
                 square += entries[at].weight ** 2
-            found[index, column] = product / np.sqrt(square * own_square)
+            found[index, column] = product / np.sqrt(max(square, 1.0) * max(own_square, 1.0))
         for at in range(own.start, own.end):
             scratch[entries[at].token, 0] = 0
     return found

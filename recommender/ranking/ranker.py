@@ -8,6 +8,7 @@ import numpy as np
 from recommender.content.index import ContentIndex
 from recommender.content.nearest import candidates
 from recommender.content.scores import bag_of_items
+from recommender.content.space import Space
 from recommender.live.similarity import cache_rows
 from recommender.ranking import features as f
 from recommender.ranking import tally
@@ -97,7 +98,9 @@ class Ranker:
         evident = strongest(self.tally, _BY_EVIDENCE, marks, stamp)
         offers = [(wanted, len(wanted)), (evident, len(evident))]
         if reading.neighbours < _FEW_NEIGHBOURS:
-            offers.append((self._alike(reading.seeds), MOST_CANDIDATES))
+            for space in (self.content.values, self.content.titles):
+                if not space.empty:
+                    offers.append((self._alike(space, reading.seeds), MOST_CANDIDATES))
         offers += [*zip(leaders, _BY_TREND, strict=True)]
         chosen, size = np.empty(MOST_CANDIDATES, np.int32), 0
         for offered, count in offers:
@@ -123,13 +126,18 @@ class Ranker:
         return x
 
     def fits(self, seeds: Seeds, items: np.ndarray) -> np.ndarray:
-        return fits(self.content.values.vectors, *seeds, items, len(self.state.items), self.scratch)
+        """[taste, item]: the fit of attributes plus that of titles."""
+        content, size = self.content, len(self.state.items)
+        found = fits(content.values.vectors, *seeds, items, size, self.scratch)
+        if not content.titles.empty:
+            found += fits(content.titles.vectors, *seeds, items, size, self.scratch)
+        return found
 
-    def _alike(self, seeds: Seeds) -> np.ndarray:
-        bag = bag_of_items(self.content, seeds.events["item"], seeds.weights[:, f.MEDIUM])
+    def _alike(self, space: Space, seeds: Seeds) -> np.ndarray:
+        bag = bag_of_items(space, seeds.events["item"], seeds.weights[:, f.MEDIUM])
         stats, count = self.state.item_stats, _BY_CONTENT + MOST_SEEDS
         with _SEARCHING:
-            return candidates(self.content.values.vectors, stats, *bag, count, 0)["item"].copy()
+            return candidates(space.vectors, stats, *bag, count, 0)["item"].copy()
 
     def _reopen(self) -> None:
         self._stamp = self._stamp % 255 + 1

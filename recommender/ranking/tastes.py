@@ -1,7 +1,8 @@
 """How well items' attributes fit a user's seeds.
 
 A taste is a weighted sum of the seeds' vectors, with each token times its rarity
-ln(2 + items / items that have it). A fit is the cosine of a taste and an item's vector.
+ln(2 + items / items that have it). A fit is the cosine of a taste and an item's vector. A vector
+shorter than 1, as that of a flag alone is, counts as of length 1.
 """
 
 import numpy as np
@@ -43,7 +44,7 @@ def fits(
     for column in range(len(items)):
         group = groups[members[items[column]].group]
         last = short = long = against = np.float32(0)
-        square = np.float32(1e-12)
+        square = np.float32(0)
         for at in range(group.start, group.end):
             token, weight = np.uint32(entries[at].token), np.float32(entries[at].weight)
             last += weight * scratch[token, 0]
@@ -51,7 +52,7 @@ def fits(
             long += weight * scratch[token, 2]
             against += weight * scratch[token, 3]
             square += weight * weight
-        scale = np.float32(1) / np.sqrt(square)
+        scale = np.float32(1) / np.sqrt(max(square, np.float32(1)))
         found[0, column], found[1, column] = last * scale * squares[0], short * scale * squares[1]
         found[2, column], found[3, column] = long * scale * squares[2], against * scale * squares[3]
 

@@ -37,17 +37,24 @@ def by_id(content, scores):
 
 
 def cosine_sum(x, y, weights=None, only=None):
-    total = 0.0
-    for name in x.attributes.keys() & y.attributes.keys() if x and y else ():
-        if isinstance(x.attributes[name], list) and (not only or name in only):
-            a, b = set(x.attributes[name]), set(y.attributes[name])
-            if a & b:
-                total += (weights or {}).get(name, 1) * len(a & b) / math.sqrt(len(a) * len(b))
+    """Of two items whose attributes are lists, and whose titles are plain words."""
+    x, y, total = sets_of(x), sets_of(y), 0.0
+    for name in x.keys() & y.keys():
+        if (not only or name in only) and (shared := x[name] & y[name]):
+            size = math.sqrt(len(x[name]) * len(y[name]))
+            total += (weights or {}).get(name, 1) * len(shared) / size
     return total
 
 
-def random_films(count, seed, cast=0):
-    """With few genres, so that many tie, and optionally a cast that sets each one apart."""
+def sets_of(item):
+    if not item:
+        return {}
+    lists = item.attributes | {"title": (item.title or "").split()}
+    return {name: set(values) for name, values in lists.items() if isinstance(values, list)}
+
+
+def random_films(count, seed, cast=0, words=0):
+    """With few genres, so that many tie, and optionally a cast or a title of `words`."""
     random = np.random.default_rng(seed)
 
     def some(prefix, of, most):
@@ -55,7 +62,11 @@ def random_films(count, seed, cast=0):
 
     return [
         film(
-            n, hidden=n % 11 == 0, genres=some("g", 6, 3), cast=some("c", 60, cast) if cast else []
+            n,
+            " ".join(some("w", words, 3)) if words else None,
+            hidden=n % 11 == 0,
+            genres=some("g", 6, 3),
+            cast=some("c", 60, cast) if cast else [],
         )
         for n in range(count)
     ]

@@ -5,7 +5,13 @@ from hypothesis import strategies as st
 
 from recommender.content.filters import where
 from recommender.content.nearest import candidates
-from recommender.content.scores import bag_of_items, bag_of_tastes, content_scores, soft_set
+from recommender.content.scores import (
+    Bag,
+    bag_of_items,
+    content_scores,
+    preference_scores,
+    soft_set,
+)
 from recommender.content.similar import similar
 from recommender.content.warm import warm_up
 from recommender.errors import BadInput
@@ -14,16 +20,25 @@ from recommender.query import Range
 from tests.content.plain import by_id, cosine_sum, film, indexed, random_films, random_ratings
 
 
-def against(content, item, **options):
-    bag = bag_of_items(content, content.state.items.find([item]), **options)
-    return by_id(content, content_scores(content, bag))
+def against(content, item):
+    """The item's content similarity to each other item."""
+    scores = by_id(content, content_scores(content, content.state.items.find([item]), np.ones(1)))
+    return {other: score for other, score in scores.items() if other != item}
+
+
+def bag_of_genres(content, weights):
+    content.refresh()
+    tokens = [content.all_values.token("genres", genre) for genre in weights]
+    return Bag(np.array(tokens, np.int32), np.array(list(weights.values()), float))
 
 
 def test_the_worked_example_of_content():
     same = {"genres": ["a", "b"], "directors": "d", "countries": ["us"]}
     x = film("x", cast=[1, 2, 3, 4], writers=["w"], **same)
     y = film("y", cast=[1, 2, 3, 5, 6], writers=["w", "v"], **same)
-    assert similar(indexed([x, y]), "x", 1, "content").items[0].score == pytest.approx(4.3779, 1e-5)
+    for others in ([], [film("z", **same)], random_films(50, seed=0)):
+        nearest = similar(indexed([x, y, *others]), "x", 1, "content").items[0]
+        assert (nearest.item, nearest.score) == ("y", pytest.approx(4.3779, 1e-5))
 
 
 def test_the_worked_example_of_soft_sets():
@@ -58,14 +73,16 @@ def test_any_edits_give_what_the_final_catalogue_gives(batches):
         final |= {entry.item: entry for entry in batch}
     fresh = indexed(sorted(final.values(), key=lambda e: e.item), attribute_weights=weights)
     for name, entry in final.items():
-        expected = {other: cosine_sum(entry, final[other], weights) for other in final}
+        expected = {
+            other: cosine_sum(entry, final[other], weights) for other in final.keys() - {name}
+        }
         assert against(content, name) == pytest.approx(expected)
         assert similar(content, name, 4) == similar(fresh, name, 4)
     prices = [final[name].attributes.get("price", np.nan) for name in content.state.items.ids]
     np.testing.assert_array_equal(content.column("price"), prices)
     for genre in "abcde":
-        token = content.values.token("genres", genre)
-        counted = content.values.vectors.tokens["items"][token] if token >= 0 else 0
+        token = content.all_values.token("genres", genre)
+        counted = content.all_values.vectors.tokens["items"][token] if token >= 0 else 0
         assert counted == sum(genre in e.attributes.get("genres", ()) for e in final.values())
 
 
@@ -74,7 +91,8 @@ def test_repeated_edits_do_not_grow_the_index():
     for edit in range(600):
         content.state.put_items([film(3, f"title{edit}", cast=[f"new{edit}", f"newer{edit}"])])
         content.refresh()
-        sizes.append(sum(a.nbytes for a in (*content.values.vectors, *content.titles.vectors)))
+        spaces = content.all_values, content.all_titles, content.values, content.titles
+        sizes.append(sum(array.nbytes for space in spaces for array in space.vectors))
     assert max(sizes[300:]) <= 1.2 * max(sizes[:300])
 
 
@@ -87,33 +105,33 @@ def test_prose_is_compared_by_its_telling_words():
             film("d", plot="Shark town."),
         ]
     )
-    assert against(content, "a") == pytest.approx(
-        {"a": 1, "b": 2 / 8**0.5, "c": 0, "d": 2 / 8**0.5}
-    )
+    assert against(content, "a") == pytest.approx({"b": 2 / 8**0.5, "c": 0, "d": 2 / 8**0.5})
 
 
-def test_titles_serve_where_there_are_only_numbers_and_flags():
+def test_the_title_is_one_more_attribute():
     titles = ["RED TEA CUP", "Blue tea cup (2010)", "The Garden Hose"]
-    content = indexed([film(n, title, price=2.5, stocked=True) for n, title in enumerate(titles)])
-    assert against(content, "0", attributes=["title"]) == pytest.approx(
-        {"0": 1, "1": 2 / 3, "2": 0}
-    )
-    described = indexed([film(n, title, genres=[n]) for n, title in enumerate(titles)])
-    assert against(described, "0")["1"] == 0
+    films = [film(n, title, price=2.5, maker="aab"[n - 1]) for n, title in enumerate(titles)]
+    assert against(indexed(films), "1") == pytest.approx({"0": 2 / 3, "2": 1})
+    weighted = indexed(films, attribute_weights={"Title": 3})
+    assert against(weighted, "1") == pytest.approx({"0": 2, "2": 1})
+    assert against(indexed(films, attribute_weights={"title": 0}), "1") == {"0": 0, "2": 1}
+    assert similar(indexed(films), "1", 1, "content", ["title"]).items[0].item == "0"
+    assert soft_set(weighted, {"title": {"Tea": 0.5}}).tolist() == [0.5, 0.5, 0]
 
 
 def test_a_weighted_set_of_items_scores_as_the_weighted_sum():
-    films = random_films(30, seed=1, cast=4)
+    films = random_films(30, seed=1, cast=4, words=20)
     content = indexed(films)
-    scores = content_scores(content, bag_of_items(content, [1, 2], np.array([2, -1]), ["cast"]))
-    by_cast = [[cosine_sum(films[n], other, only=["cast"]) for other in films] for n in (1, 2)]
-    assert scores == pytest.approx(np.array([2, -1]) @ by_cast, abs=1e-8)
+    scores = content_scores(content, np.array([1, 2]), np.array([2, -1]))
+    each = [[cosine_sum(films[n], other) for other in films[3:]] for n in (1, 2)]
+    assert scores[3:] == pytest.approx(np.array([2, -1]) @ each, abs=1e-8)
 
 
 def test_candidates_are_the_best_and_then_the_best_that_nobody_has_rated():
     content = indexed(random_films(300, seed=2), random_ratings(500, 30, 300, seed=2))
-    bag = bag_of_tastes(content, {"genres": {"g1": 1, "g2": 0.5, "g3": -1}})
-    stats, scores = content.state.item_stats, content_scores(content, bag)
+    weights = {"g1": 1, "g2": 0.5, "g3": -1}
+    bag = bag_of_genres(content, weights)
+    stats, scores = content.state.item_stats, preference_scores(content, {"genres": weights})
     ranked = [n for n in np.lexsort((stats["hash"], -stats["count"], -scores)) if n % 11]
     unrated = [n for n in ranked if stats["count"][n] == 0]
     picks = candidates(content.values.vectors, stats, *bag, 30, 5)
@@ -121,10 +139,11 @@ def test_candidates_are_the_best_and_then_the_best_that_nobody_has_rated():
 
 
 def test_candidates_leave_out_tokens_that_too_many_have_whatever_the_order_of_arrival():
-    films = [film(n, language="en", cast=[n, f"team{n // 3}"]) for n in range(9000)]
+    films = [film(n, side=[n % 2], cast=[n, f"team{n // 3}"]) for n in range(18_000)]
     for catalogue in (films, films[::-1]):
         content = indexed(catalogue)
-        bag = bag_of_items(content, content.state.items.find(["4"]))
+        content.refresh()
+        bag = bag_of_items(content.values, content.state.items.find(["4"]), np.ones(1))
         picks = candidates(content.values.vectors, content.state.item_stats, *bag, 10, 0)
         assert {content.state.items.ids[n] for n in picks["item"]} == {"3", "4", "5"}
 
@@ -172,10 +191,27 @@ def test_where_names_what_is_wrong():
     assert not where(indexed(ratings=[("u", "a", 4)]), {"genres": "Action"}).any()
 
 
+def test_a_field_that_no_item_has_any_more_matches_nothing():
+    content = indexed([*SHELF, film("d", Sale="summer", discount=20)])
+    assert where(content, {"sale": "summer", "discount": Range(min=10)}).sum() == 1
+    content.state.put_items([film("d")])
+    fresh = indexed([*SHELF, film("d")])
+    fresh.state.former_fields |= {"sale", "discount"}
+    for each in (content, fresh):
+        for conditions in ({"SALE": "summer"}, {"discount": Range(min=10)}, {"discount": 20}):
+            assert not where(each, conditions).any()
+        assert not soft_set(each, {"sale": {"summer": 1}, "discount": {"20": 1}}).any()
+        for attributes in (["sale"], ["sale", "runtime"]):
+            assert {e.score for e in similar(each, "a", 3, "content", attributes).items} == {0}
+        with pytest.raises(BadInput, match="'sael'"):
+            where(each, {"sael": "summer"})
+    assert not soft_set(indexed([film(0, genres="a")]), {"year": {"1999": 1}}).any()
+
+
 def test_warming_up_leaves_nothing_for_a_query_to_compile():
     warm_up()
     signatures = list(candidates.signatures)
     content = indexed(SHELF)
-    bag = bag_of_tastes(content, {"genres": {"Action": 1}})
+    bag = bag_of_genres(content, {"action": 1})
     assert len(candidates(content.values.vectors, content.state.item_stats, *bag, 5, 0)) == 2
     assert candidates.signatures == signatures

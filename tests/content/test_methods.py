@@ -62,7 +62,7 @@ def test_attribute_knn_matches_plain_manhattan_distance(scaling, spread):
 
 def test_attribute_knn_settings():
     films = [film(0, "Red cup", a=0, b=0), film(1, "Hose", a=0, b=9), film(2, "Red cup", a=4)]
-    assert ask(indexed(films), "attribute-knn", like=0) == {"1": 1 / 2, "2": 1 / 2.5}
+    assert ask(indexed(films), "attribute-knn", like=0) == pytest.approx({"1": 1 / 3, "2": 1 / 2.5})
     assert ask(indexed(films, **knn(attributes=["a"])), "attribute-knn", like=0)["1"] == 1
     with pytest.raises(BadInput, match=r"scalling.*scaling, attributes"):
         ask(indexed(films, **knn(scalling="z-score")), "attribute-knn", like=0)

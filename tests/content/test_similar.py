@@ -5,7 +5,15 @@ from recommender.content.similar import SOURCES, similar, similar_lists
 from recommender.errors import BadInput
 from recommender.items import Item
 from recommender.live.similarity import exact_row
-from tests.content.plain import cosine_sum, film, indexed, random_films, random_ratings, rate
+from tests.content.plain import (
+    cosine_sum,
+    film,
+    indexed,
+    random_films,
+    random_ratings,
+    rate,
+    sets_of,
+)
 
 
 def plainly(state, item, n, by, only=None):
@@ -16,7 +24,13 @@ def plainly(state, item, n, by, only=None):
     ratings = np.zeros(len(stats))
     ratings[row["item"]] = row["sum"] / norms * row["count"] / (row["count"] + 10)
     alike = np.array([cosine_sum(own, other, only=only) for other in state.catalogue])
-    scores = {"content": alike, "ratings": ratings, "hybrid": alike / (alike[item] or 1) + ratings}
+    others = [sets_of(other) for other in state.catalogue if other is not own]
+    shared = [
+        name
+        for name, values in sets_of(own).items()
+        if (name in only and values if only else any(values & o.get(name, set()) for o in others))
+    ]
+    scores = {"content": alike, "ratings": ratings, "hybrid": alike / (len(shared) or 1) + ratings}
     scores = scores[by].round(9)
     return [
         (state.items.ids[other], pytest.approx(scores[other]), pytest.approx(ratings[other]))
@@ -30,11 +44,11 @@ def listed(ranked):
 
 
 @pytest.mark.parametrize("by", SOURCES)
-@pytest.mark.parametrize("cast", [0, 4])
+@pytest.mark.parametrize(("cast", "words"), [(0, 0), (4, 0), (0, 8), (4, 300)])
 @pytest.mark.parametrize("n", [1, 20, 500])
-def test_lists_match_scoring_every_item(by, cast, n):
+def test_lists_match_scoring_every_item(by, cast, words, n):
     # Items from 150 up have events and no entry.
-    content = indexed(random_films(150, 3, cast), random_ratings(300, 40, 170, seed=3))
+    content = indexed(random_films(150, 3, cast, words), random_ratings(300, 40, 170, seed=3))
     for item in [*range(0, 150, 37), len(content.state.items) - 1]:
         ranked = similar(content, content.state.items.ids[item], n, by)
         assert listed(ranked) == plainly(content.state, item, n, by)
@@ -52,7 +66,7 @@ def test_attributes_limit_the_content_part():
 
 
 def test_a_batch_gives_the_same_lists():
-    content = indexed(random_films(120, seed=5), random_ratings(200, 20, 130, seed=5))
+    content = indexed(random_films(120, seed=5, words=6), random_ratings(200, 20, 130, seed=5))
     ids = content.state.items.ids
     items = np.random.default_rng(0).permutation(len(ids))
     lists = similar_lists(content, items, 20)
@@ -63,16 +77,16 @@ def test_a_batch_gives_the_same_lists():
 
 
 def test_remembered_searches_follow_events_and_edits():
-    films = random_films(12_000, seed=6, cast=8)
-    for entry in films:
-        entry.attributes.update(language=["en"], country=["us"])
+    films = random_films(12_000, seed=6, cast=8, words=40)
+    for number, entry in enumerate(films):
+        entry.attributes.update(language=[number % 2], country=[number % 3], format=[number % 2])
     content = indexed(films, random_ratings(100, 10, 300, seed=6))
     first = similar(content, "1", 10)
     assert content.memory["count"].max() > 10
     rate(content.state, [("new", first.items[-1].item, 5), ("new", "1", 5), ("new", "7000", 4)])
     assert listed(similar(content, "1", 10)) == plainly(content.state, 1, 10, "hybrid")
     assert listed(similar(content, "1", 10, "content")) == plainly(content.state, 1, 10, "content")
-    content.state.put_items([film("twin", **films[1].attributes)])
+    content.state.put_items([film("twin", films[1].title, **films[1].attributes)])
     assert similar(content, "1", 10).items[0].item == "twin"
 
 
@@ -82,6 +96,34 @@ def test_ratings_reach_past_a_cut_row():
         ranked = similar(content, "1", n, "ratings")
         assert len(ranked.items) == n
         assert listed(ranked) == plainly(content.state, 1, n, "ratings")
+
+
+@pytest.mark.parametrize("by", SOURCES)
+@pytest.mark.parametrize("row_size", [4, 256])
+def test_a_filtered_page_is_part_of_the_full_ranking(by, row_size):
+    films = random_films(120, seed=8, words=30)
+    content = indexed(films, random_ratings(400, 30, 130, seed=8), row_size=row_size)
+    genres = {entry.item: entry.attributes["genres"] for entry in films}
+    ids, random = content.state.items.ids, np.random.default_rng(8)
+    for _ in range(150):
+        item, genre = ids[random.integers(len(ids))], random.choice(["", "g1", "g2"])
+        exclude = ["unknown", *random.choice(ids, random.integers(100))][: random.integers(2) * 100]
+        n, offset = int(random.integers(1, 15)), int(random.choice([0, 0, 3, 20, 100]))
+        expected = [
+            entry
+            for entry in similar(content, item, 1000, by).items
+            if entry.item not in exclude and (not genre or genre in genres.get(entry.item, ()))
+        ]
+        where = {"genres": str(genre)} if genre else {}
+        page = similar(content, item, n, by, where=where, exclude=exclude, offset=offset)
+        assert page.items == expected[offset : offset + n]
+
+
+def test_filters_take_numeric_ids_and_name_a_wrong_field():
+    content = indexed([film(n, genres=["a"]) for n in range(3)])
+    assert [entry.item for entry in similar(content, "0", 5, exclude=[1]).items] == ["2"]
+    with pytest.raises(BadInput, match="'genre'"):
+        similar(content, "0", 5, where={"genre": "a"})
 
 
 def test_sources_and_items_that_are_not_there():
