@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recommender.compiled import kernel
-from recommender.content.scores import soft_set
+from recommender.content.scores import Tastes, soft_set
 from recommender.content.similar import similar_lists
 from recommender.live.tables import ONE, TREND_DAYS
 from recommender.query import Query
@@ -27,6 +27,8 @@ _PREFER, _LIKE, _WITHOUT_HISTORY = 6.0, 8.0, 3.0
 _USUAL_LEAD, _BOOSTED = 4.0, 120
 # The new items that fit a user best are lifted to these places, if they fit at least so well.
 _NEW_PLACES, _GOOD_FIT, _FAIR_FIT = (10, 20, 30, 40), 0.85, 0.3
+# A stated wish of this many logits or more takes those places from them.
+_FAINT = 1.0
 
 
 class View(NamedTuple):
@@ -49,20 +51,23 @@ class Scored(NamedTuple):
 
 def boosts_of(ranker: Ranker, query: Query, audience: Audience) -> Boosts:
     """What `prefer` and `like` add. With no history to weigh against, they add more."""
-    state, boosts = ranker.state, {}
+    boosts, strength = {}, 1.0 if audience.members else _WITHOUT_HISTORY
     if query.prefer:
-        boosts["prefer"] = soft_set(ranker.content, query.prefer), _PREFER
+        boosts["prefer"] = _preferred(ranker, query.prefer) * (_PREFER * strength)
     if len(audience.like):
         alike = similar_lists(ranker.content, audience.like, _BOOSTED)
-        found, scores = alike.items[0] >= 0, np.zeros(len(state.items))
+        found, scores = alike.items[0] >= 0, np.zeros(len(ranker.state.items))
         scores[alike.items[0, found]] = alike.scores[0, found]
-        boosts["like"] = scores, _LIKE
-    strength = 1.0 if audience.members else _WITHOUT_HISTORY
-    return {
-        name: scores * (weight * strength / peak)
-        for name, (scores, weight) in boosts.items()
-        if (peak := np.abs(scores).max(initial=0))
-    }
+        boosts["like"] = scores * (_LIKE * strength / (scores.max() or 1))
+    return {name: boost for name, boost in boosts.items() if boost.any()}
+
+
+def _preferred(ranker: Ranker, prefer: Tastes) -> np.ndarray:
+    """Each item's sum of weights, scaled down to 1, or to 2 − 1/w if a weight w is above 1."""
+    sums = soft_set(ranker.content, prefer)
+    peak = np.abs(sums).max(initial=1)
+    largest = max([1, *(abs(weight) for tastes in prefer.values() for weight in tastes.values())])
+    return sums * ((2 - 1 / min(largest, peak)) / peak)
 
 
 def score(ranker: Ranker, blend: Blend, audience: Audience, boosts: Boosts) -> Scored | None:
@@ -71,13 +76,15 @@ def score(ranker: Ranker, blend: Blend, audience: Audience, boosts: Boosts) -> S
         return None
     members, allowed = audience.members or [Member(NO_EVENTS, -1)], audience.allowed
     wanted = _boosted(ranker, audience, boosts) if boosts else NO_ITEMS
+    new = NO_ITEMS
     places: tuple[int, ...] = ()
     if len(members) == 1:
         reading = ranker.read(*members[0])
         if not (reading.neighbours or boosts or _described(ranker, reading)):
             return None
-        if not boosts:
-            wanted, places = _newcomers(ranker, reading, allowed)
+        if all(np.abs(boost).max() < _FAINT for boost in boosts.values()):
+            new, places = _newcomers(ranker, reading, allowed)
+            wanted = np.concatenate((new, wanted))
         items = ranker.choose(reading, allowed, wanted)
         views = [_view(ranker, blend, reading, items)]
     else:
@@ -93,8 +100,8 @@ def score(ranker: Ranker, blend: Blend, audience: Audience, boosts: Boosts) -> S
         loudness = max(1.0, (total.max() - total.mean()) / _USUAL_LEAD)
         added = {name: loudness * boost[items] for name, boost in boosts.items()}
         total += sum(added.values())
-    if places and len(wanted):
-        added["new-item"] = _lift(total, items, wanted, places)
+    if len(new):
+        added["new-item"] = _lift(total, items, new, places)
     _to_scores(total, items, ranker.state.item_stats)
     source = "hybrid" if any(view.blend is blend for view in views) else "content"
     return Scored(items, total, source, views, added)
@@ -118,7 +125,8 @@ def _view(ranker: Ranker, blend: Blend, reading: Reading, items: np.ndarray) -> 
 
 
 def _described(ranker: Ranker, reading: Reading) -> bool:
-    return ranker.content.values.vectors.members["group"][reading.seeds.events["item"]].any()
+    content, seeds = ranker.content, reading.seeds.events["item"]
+    return any(s.vectors.members["group"][seeds].any() for s in (content.values, content.titles))
 
 
 def _popularity(ranker: Ranker) -> np.ndarray:

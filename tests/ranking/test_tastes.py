@@ -75,6 +75,25 @@ def test_stated_tastes_and_visitors(world):
     assert world.share("drama", user="fan-0", like="drama-7") > 0.5
 
 
+def test_a_stated_taste_acts_by_its_weight(world):
+    def place(weight, genre):
+        prefer = {"genres": {genre: weight, "unheard of": 1}}
+        listed = world.ask(user="fan-0", n=400, prefer=prefer, explain=True).items
+        assert np.isfinite([r.contribution for e in listed for r in e.because]).all()
+        return np.mean([at for at, e in enumerate(listed) if genre_of(e.item) == genre][:10])
+
+    drama = [place(weight, "drama") for weight in (0.001, 0.01, 0.1, 0.3, 0.6, 1, 3, 1e6)]
+    assert drama == sorted(drama, reverse=True)
+    assert drama[1] > 3 * drama[5] and drama[3] < drama[1] and drama[-1] == 4.5
+    horror = [place(-weight, "horror") for weight in (0.01, 0.3, 1, 1e6)]
+    assert horror == sorted(horror) and horror[0] < 6 < horror[2]
+
+    world.state.put_items([film("premiere", "horror")])
+    faint = {"user": "fan-0", "prefer": {"genres": {"drama": 0.01}}}
+    assert world.items(**faint) == world.items(user="fan-0")
+    assert "premiere" in world.items(n=20, **faint)
+
+
 def test_a_group_gets_what_none_has_had_and_none_dislikes(world):
     world.rate("ann", ["horror-1", "comedy-1", "horror-2", "comedy-2"])
     world.rate("bob", ["comedy-0"])
