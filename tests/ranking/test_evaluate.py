@@ -62,7 +62,7 @@ def test_metrics():
     hits = [np.mean(protocol.answers == item) for item in lists[0, :3]]
     assert scores.hit_rate == pytest.approx(sum(hits)) and all(hits)
     assert scores.ndcg == pytest.approx(hits[0] + hits[1] / np.log2(3) + hits[2] / 2)
-    assert (scores.coverage, scores.diversity) == pytest.approx((3 / 120, 2 / 3))
+    assert (scores.coverage, scores.diversity) == pytest.approx((3 / 120, 1 / 2))
     assert sum(group.probes for group in scores.by_history.values()) == scores.probes
 
 

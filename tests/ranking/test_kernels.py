@@ -14,7 +14,7 @@ from recommender.live.tables import ONE
 from recommender.ranking import features as f
 from recommender.ranking import leaders
 from recommender.ranking.blend import logits
-from tests.ranking.worlds import MINUTE, START, World, genre_of
+from tests.ranking.worlds import MINUTE, START, World, films, genre_of
 
 
 def described(world, user="fan-5"):
@@ -35,9 +35,10 @@ def test_the_network_and_its_contributions(shared, outcome):
     np.testing.assert_allclose(parts.sum(axis=0), found - found[0], atol=1e-4)
 
 
-def test_evidence_and_content_features(shared):
-    (events, weights), items, x = described(shared)
-    state, stats = shared.state, shared.state.item_stats
+def test_evidence_and_content_features(events):
+    world = World(events, films(200), attribute_weights={"title": 0})
+    (events, weights), items, x = described(world)
+    state, stats = world.state, world.state.item_stats
     evidence = np.zeros(len(stats))
     for seed, weight in zip(events["item"], weights[:, f.MEDIUM], strict=True):
         row, count = state.row(int(seed)), stats["count"][seed]

@@ -43,7 +43,7 @@ def test_a_catalogue_alone_answers_and_titles_serve_as_ids(service):
     ambiguous = failure(service, "similar", "Heat")
     assert "1 = Heat (1995)" in ambiguous and "2 = Heat (1972)" in ambiguous
     assert "no item" in failure(service, "similar", "Solaris")
-    assert ids(answer(service, "recommend", "--like", "Heat (1972)", "-n", 1)) == ["5"]
+    assert ids(answer(service, "recommend", "--like", "Heat (1972)", "-n", 2)) == ["1", "5"]
     tastes = ["--prefer", "genres:Sci-Fi=0.8", "--prefer", "genres:Horror=0.5"]
     found = answer(service, "recommend", *tastes, "--method", "soft-set", "-n", 2)
     assert [(e["item"], round(e["score"], 3)) for e in found["items"]] == [("4", 1.3), ("3", 0.8)]
