@@ -11,6 +11,7 @@ from recommender.content.index import ContentIndex
 from recommender.content.methods import METHODS as CONTENT_METHODS
 from recommender.errors import BadInput, MatineeError
 from recommender.live.state import State
+from recommender.live.tables import ONE
 from recommender.model import Model, damaged
 from recommender.predictors import registry
 from recommender.predictors.base import History, Scorer
@@ -188,7 +189,7 @@ class Engine:
     def _scores(self, query: Query, listeners: Audience) -> np.ndarray:
         """For every item. A group gets the mean of its members' predicted ratings."""
         if query.method == "popular":
-            return self.state.item_stats["count"].astype(np.float64)
+            return self.state.item_stats["interest"] / ONE
         if query.method in CONTENT_METHODS:
             lines = [member.line for member in listeners.members]
             return CONTENT_METHODS[query.method](self.content, query, lines)

@@ -8,9 +8,9 @@ import numpy as np
 from recommender.errors import MatineeError
 from recommender.predictors.base import Arrays
 from recommender.ranking import features
-from recommender.ranking.blend import Blend
+from recommender.ranking.blend import DEFAULT, Blend
 
-# Raise it when a feature changes its meaning but not its name.
+# Of the stored layout. A feature that changes its meaning must change its name.
 FORMAT = 1
 
 
@@ -40,16 +40,18 @@ class Model:
     @classmethod
     def from_bytes(cls, raw: bytes) -> "Model":
         try:
-            header = msgspec.msgpack.decode(raw, type=_Header)
-            if header != _Header(FORMAT, features.NAMES):
+            if msgspec.msgpack.decode(raw, type=_Header).format != FORMAT:
                 raise MatineeError("the model was made by another release; retrain to replace it")
             stored = msgspec.msgpack.decode(raw, type=_Stored)
             predictors = {
                 name: {key: array.unpacked() for key, array in arrays.items()}
                 for name, arrays in stored.predictors.items()
             }
-            blend = Blend(*(array.unpacked().astype(np.float32) for array in stored.blend))
-            model = cls(stored.item_ids, predictors, blend, stored.learned_until)
+            # A blend of other features would be misread, so the default serves until a training.
+            model = cls(stored.item_ids, predictors, DEFAULT, 0)
+            if stored.features == features.NAMES:
+                blend = Blend(*(array.unpacked().astype(np.float32) for array in stored.blend))
+                model = cls(stored.item_ids, predictors, blend, stored.learned_until)
             model._check()
         except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
             raise damaged(error) from None

@@ -11,6 +11,7 @@ from recommender.query import ItemList
 from store.database import Store
 from workers.rendering import Renderer
 from workers.replica import Replica
+from workers.rows import RowRefresher
 from workers.settings import WorkerSettings
 from workers.view import View
 
@@ -41,10 +42,12 @@ class Auditor:
         self,
         store: Store,
         replica: Replica,
+        rows: RowRefresher,
         settings: WorkerSettings,
         settle: Callable[[], Awaitable[object]],
     ) -> None:
         self._store, self._replica, self._settings, self._settle = store, replica, settings, settle
+        self._rows = rows
 
     async def audit(self) -> Findings:
         findings, replica = Findings(), self._replica
@@ -79,10 +82,28 @@ class Auditor:
             findings.items.update(item for item, _ in differences)
             found += [f"item {item}: {what}" for item, what in differences]
             await asyncio.sleep(0)
+        # A row may only have been waiting its turn. It is at fault if it still lacks the same item.
+        if suspects := await self._missing_neighbours(comparison, items):
+            await self._rows.full_pass()
+            still = await self._missing_neighbours(comparison, [*dict(suspects)])
+            found += [
+                f"item {item}: its similarity row lacks {other}, one of its nearest"
+                for item, other in sorted(suspects & still)
+            ]
         async with self._replica.steady:
             found += comparison.totals()
         findings.differences += found
         findings.reload |= bool(found)
+
+    async def _missing_neighbours(
+        self, comparison: Comparison, items: list[str]
+    ) -> set[tuple[str, str]]:
+        missing: set[tuple[str, str]] = set()
+        for part in _slices(len(items)):
+            async with self._replica.steady:
+                missing.update(comparison.missing_neighbours(items[part.start : part.stop]))
+            await asyncio.sleep(0)
+        return missing
 
     async def _check_lists(self, view: View, findings: Findings) -> None:
         keys, state, lists = self._store.keys, view.state, self._store.lists

@@ -1,6 +1,6 @@
 """The routes that read."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from litestar import Request, get, post
@@ -12,6 +12,7 @@ from matinee.http.bodies import body_of
 from matinee.http.parameters import query_in_url
 from matinee.http.wiring import Count, IdParameter, operations
 from recommender.content.search import Found, find_titles
+from recommender.content.similar import similar
 from recommender.decoding import decode
 from recommender.items import Item
 from recommender.query import ItemList, Prediction, Query, SimilarQuery, Why
@@ -78,7 +79,12 @@ async def post_similar(request: Request) -> ItemList:
 
 def _similar(request: Request, query: SimilarQuery) -> ItemList:
     view, names = operations(request).view, [n.strip() for n in query.attributes if n.strip()]
-    return view.similar(str(query.item), query.n, query.by, names)
+    filters: dict[str, Any] = {
+        "where": query.where,
+        "exclude": query.exclude,
+        "offset": query.offset,
+    }
+    return view.stamped(similar(view.content, str(query.item), query.n, query.by, names, **filters))
 
 
 @get("/v1/predict")

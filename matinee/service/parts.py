@@ -64,7 +64,7 @@ class Parts:
         self.has_view = self.runs_agents or "api" in settings.roles
         self.gate = Gate(store, broker, settings, settings.first_scale)
         self.replica = Replica(store, settings, writes_lists=self.runs_agents)
-        self.rows = RowRefresher(self.replica)
+        self.rows = RowRefresher(self.replica, settings.list_age / 2)
         self.writer = ListWriter(store, self.replica, settings, name) if self.runs_agents else None
         self.presence = Presence(
             store, name, settings.roles, self.replica if self.has_view else None, self.writer

@@ -35,7 +35,7 @@ async def verify(operations: Operations, log: bool, repair: bool) -> Verdict:
 
 async def _check(operations: Operations, log: bool, repair: bool) -> list[str]:
     parts = operations.parts
-    auditor = Auditor(parts.store, parts.replica, parts.settings, operations.settle)
+    auditor = Auditor(parts.store, parts.replica, parts.rows, parts.settings, operations.settle)
     differences = await _LogCheck(operations).run(repair) if log else []
     findings = await auditor.audit()
     if repair and findings.differences:

@@ -24,6 +24,7 @@ from recommender.ranking.features import PREDICTORS
 _RECENT_SHARE, _MOST_RECENT, _MOST_PICKS = 0.6, 100_000, 11_000
 _HELD_SHARE, _MOST_HELD, _MOST_TRIED = 0.03, 5_000, 500
 _FEWEST_SAMPLES = 300
+_ONE_IDS_SHARE, _ONE_IDS_LEAST, _ONE_IDS_MOST = 0.01, 20, 1000
 
 
 @dataclass(frozen=True)
@@ -40,17 +41,22 @@ def train(state: State, current: Model | None, free_memory: int | None = None) -
     """The state is left as it is. With no current model, the default blend is the one in use."""
     rerun = rerun_of(state)
     count, times = len(rerun.records), rerun.records["time"]
-    recent = count - min(int(count * _RECENT_SHARE), _MOST_RECENT)
-    held = count - min(max(int(count * _HELD_SHARE), min(count // 10, 500)), _MOST_HELD)
+    shares = _event_shares(rerun.users)
+    total, running = shares.sum(), shares.cumsum()
+    sizes = (
+        min(total * _RECENT_SHARE, _MOST_RECENT),
+        min(max(total * _HELD_SHARE, min(total / 10, 500)), _MOST_HELD),
+    )
+    recent, held = running.searchsorted(total - np.array(sizes), "right").tolist()
 
     rerun.advance(recent)
     early = Model(list(state.items.ids), _predictors(rerun.state, PREDICTORS), DEFAULT, 0)
     unlearned = Engine(rerun.state, rerun.content, early)
-    samples = collect(rerun, unlearned.ranker, _picks(rerun, recent, held, _MOST_PICKS))
+    samples = collect(rerun, unlearned.ranker, _picks(rerun, shares, recent, held, _MOST_PICKS))
     learned = len(samples.x) >= _FEWEST_SAMPLES
     blend = network.fit(samples) if learned else DEFAULT
 
-    tried = _picks(rerun, held, count, _MOST_TRIED)
+    tried = _picks(rerun, shares, held, count, _MOST_TRIED)
     entrants = {
         "new": (Engine(rerun.state, rerun.content, replace(early, blend=blend)), "hybrid"),
         "default": (unlearned, "hybrid"),
@@ -66,7 +72,8 @@ def train(state: State, current: Model | None, free_memory: int | None = None) -
         blend, gains["new"] = DEFAULT, default
         notes.append("the default blend beat the learned one, so the default serves")
     fair = times[tried] > (current.learned_until if current else -1)
-    if fair.sum() >= trial.FEWEST_PICKS:
+    # Where both models miss every pick, the picks say nothing of either.
+    if fair.sum() >= trial.FEWEST_PICKS and (gains["new"] + gains["current"])[fair].any():
         gains, users = {name: values[fair] for name, values in gains.items()}, users[fair]
     else:
         del gains["current"]
@@ -86,7 +93,7 @@ def _verdict(model: Model, gains: dict[str, np.ndarray], users: np.ndarray) -> t
     if not model.finite:
         return False, "it holds numbers that are not finite"
     if "current" not in gains:
-        return True, "too few new events to compare it with the model in use"
+        return True, "too few new picks to compare it with the model in use"
     worse = trial.clearly_worse(gains["new"], gains["current"], users)
     figures = f"NDCG@10 {gains['new'].mean():.3f} against {gains['current'].mean():.3f}"
     verdict = (
@@ -95,12 +102,20 @@ def _verdict(model: Model, gains: dict[str, np.ndarray], users: np.ndarray) -> t
     return not worse, f"{verdict}: {figures} on {len(users):,} recent events"
 
 
-def _picks(rerun: Rerun, start: int, end: int, most: int) -> np.ndarray:
+def _event_shares(users: np.ndarray) -> np.ndarray:
+    """What each event counts for in the windows: 1, or less if its id has very many."""
+    counts = np.bincount(users)
+    most = np.minimum(counts, _ONE_IDS_MOST).sum() * _ONE_IDS_SHARE
+    return np.minimum(1, np.clip(most, _ONE_IDS_LEAST, _ONE_IDS_MOST) / counts[users])
+
+
+def _picks(rerun: Rerun, shares: np.ndarray, start: int, end: int, most: int) -> np.ndarray:
     """Up to `most` positions of events that show interest: any but a poor rating or a dislike."""
-    records, state = rerun.records[start:end], rerun.state
-    least = np.where(state.kinds.opinions[records["type"]], GOOD_RATING, 1e-6)
-    found = start + np.flatnonzero(records["weight"] >= least)
-    return np.sort(np.random.default_rng(0).permutation(found)[:most])
+    records, random = rerun.records[start:end], np.random.default_rng(0)
+    least = np.where(rerun.state.kinds.opinions[records["type"]], GOOD_RATING, 1e-6)
+    drawn = random.random(end - start) < shares[start:end]
+    found = start + np.flatnonzero((records["weight"] >= least) & drawn)
+    return np.sort(random.permutation(found)[:most])
 
 
 def _predictors(

@@ -6,12 +6,24 @@ import numpy as np
 
 from recommender.live.similarity import exact_row
 from recommender.live.state import State
-from recommender.live.tables import CUT_ROW, NO_ROW
+from recommender.live.tables import CUT_ROW, ITEM, NO_ROW
 
 _EVENT_FIELDS = ("time", "rating", "weight", "type")
-_COUNTS = ("count", "squares", "star_count", "star_sum", "first_time", "catalogued", "withheld")
+# All but what depends on when this process computed a row or met an edit.
+_COUNTS = [
+    n for n in ITEM.names or () if n not in ("hash", "edited", "computed", "pairs", "drift", "row")
+]
 _SUMS = ("sum", "after", "count")
-_TOTALS = ("users", "events", "star_count", "star_sum")
+_TOTALS = (
+    "users",
+    "events",
+    "star_count",
+    "star_sum",
+    "activity",
+    "trusted_count",
+    "trusted_interest",
+)
+_NEAREST = 20
 
 
 class Comparison:
@@ -58,6 +70,17 @@ class Comparison:
                 yield item, "its catalogue entry differs from the stored one"
             if served >= 0 and fresh >= 0 and not self._row_holds(served, fresh):
                 yield item, "its similarity row differs from what the profiles give"
+
+    def missing_neighbours(self, ids: list[str]) -> Iterator[tuple[str, str]]:
+        """(item, neighbour) where a cut row lacks one of the nearest that a fresh one has."""
+        served, fresh = self._states
+        for item in ids:
+            own, theirs = (state.items.numbers.get(item, -1) for state in self._states)
+            if min(own, theirs) >= 0 and served.item_stats["row"][own] == CUT_ROW:
+                nearest = exact_row(fresh.tables, theirs, min(_NEAREST, fresh.tuning.row_size))
+                held = served.item_stats["hash"][served.row(own)["item"]]
+                lacked = ~np.isin(fresh.item_stats["hash"][nearest["item"]], held)
+                yield from ((item, fresh.items.ids[other]) for other in nearest["item"][lacked])
 
     def _row_holds(self, served: int, fresh: int) -> bool:
         """Every entry must be exact; only a cut row may lack some. No cached row, no fault."""

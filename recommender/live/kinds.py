@@ -7,6 +7,9 @@ from recommender.events import COMMANDS, EventType, Scale
 from recommender.live.packing import type_code
 from recommender.live.tables import FORGET_RANK, MERGE_RANK, UNRATE_RANK
 
+# A rating in this lowest share of the scale is a dislike.
+DISLIKE_SHARE = 0.4
+
 
 class Kinds:
     """A RECORD's `type` is a position in `names`."""
@@ -26,7 +29,9 @@ class Kinds:
         self.takes_off = np.array([kind.takes_off for kind in kinds] + [False] * len(COMMANDS))
         # Whether the weight says how much the user liked the item, and not how sure a sign it is.
         self.opinions = np.array([isinstance(kind.weight, str) for kind in kinds])
-        named = {"rating": np.nan, "lowest": self.weight_of_stars(np.array(scale.low)).item()}
+        lowest = self.weight_of_stars(np.array(scale.low)).item()
+        self.dislike_below = self.opinions * (lowest + (DISLIKE_SHARE - 1e-4) * (1 - lowest))
+        named = {"rating": np.nan, "lowest": lowest}
         weights = [named[k.weight] if isinstance(k.weight, str) else k.weight for k in kinds]
         self._weights = np.array(weights + [0.0] * len(COMMANDS), np.float32)
 

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from recommender.compiled import kernel
+from recommender.live.influence import share, trust
 from recommender.live.similarity import shift_pairs
 from recommender.live.tables import FORGET_RANK, ONE, RATER, RECORD, UNRATE_RANK, Tables
-from recommender.live.trends import count_event
+from recommender.live.trends import count_events
 
 DROPPED, KEPT, STANDS = 0, 1, 2
 
@@ -192,7 +193,14 @@ def _merge(tables: Tables, user: int, incoming: np.ndarray, replace: bool) -> No
     totals.longest = max(totals.longest, stands)
     _account(tables, user, old[:stood], old_twin, np.int64(-1))
     _account(tables, user, new[:stands], new_twin, np.int64(1))
+    rescaled = share(stood) != share(stands)
+    every = rescaled or trust(old[:stood]) != trust(new[:stands])
+    # Adding first keeps a day from losing its last event only to gain it again.
+    count_events(tables, new[:stands], new_twin, np.int64(1), every)
+    count_events(tables, old[:stood], old_twin, np.int64(-1), every)
     if totals.has_rows:
+        if rescaled:
+            old_twin[:], new_twin[:] = -1, -1
         # Adding first keeps a re-rated pair from falling out of a cut row on its way through zero.
         shift_pairs(tables, new[:stands], new_twin, np.int64(1))
         shift_pairs(tables, old[:stood], old_twin, np.int64(-1))
@@ -219,7 +227,6 @@ def _account(tables: Tables, user: int, line: np.ndarray, twin: np.ndarray, sign
             item.star_sum += stars
             totals.star_count += sign
             totals.star_sum += stars
-        count_event(tables, event.item, event.time, sign)
 
 
 @kernel(inline="always")

@@ -3,12 +3,13 @@
     sim(x, y) = Σ_u w(u,x)·w(u,y)/α / (‖x‖·‖y‖) · n/(n + shrinkage)
     α = ln(e + |T(u,x) − T(u,y)| / time_unit)
 
-The sum is over the n users who have x and y at most `window` places apart in their timeline.
+The sum is over the n users who have x and y at most `window` places apart in their timeline. Each
+term is scaled by the user's `share`, which is 1 for all but the longest timelines.
 
 Rows of sums are a cache. One is computed from the raters of its item when first read, and then
 follows every event. Each entry in it is always exact. A row cut to its `row_size` strongest
-cannot notice an outsider growing stronger, so it is dropped once about a tenth of it has changed;
-by then recomputing is also cheaper than following.
+cannot notice an outsider growing stronger, so it is dropped once the changes reach a tenth of the
+pairs that it was computed from. Smaller changes wait for `State.recompute_rows`.
 """
 
 import math
@@ -17,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from recommender.compiled import kernel
+from recommender.live.influence import share
 from recommender.live.tables import CUT_ROW, NEIGHBOUR, NO_ROW, ONE, WHOLE_ROW, Tables, place
 from recommender.selection import top
 
@@ -31,9 +33,9 @@ def similarity(neighbour: Any, squares_x: int, squares_y: int, shrinkage: float)
 
 
 @kernel(inline="always")
-def _product(x: Any, y: Any, time_unit_ms: float) -> np.int64:
+def _product(x: Any, y: Any, time_unit_ms: float, unit: float) -> np.int64:
     alpha = math.log(math.e + abs(x.time - y.time) / time_unit_ms)
-    return np.int64(np.float64(x.weight) * np.float64(y.weight) / alpha * ONE + 0.5)
+    return np.int64(np.float64(x.weight) * np.float64(y.weight) / alpha * unit + 0.5)
 
 
 @kernel
@@ -41,9 +43,9 @@ def row(tables: Tables, item: int) -> np.ndarray:
     """The item's NEIGHBOUR entries, strongest first as of when they were computed."""
     state = tables.items[item]
     if state.row == NO_ROW:
-        found = exact_row(tables, item, tables.totals[0].row_size + 1)
+        found, state.pairs = _computed(tables, item, tables.totals[0].row_size + 1)
         state.row = CUT_ROW if len(found) > tables.totals[0].row_size else WHOLE_ROW
-        state.drift = 0
+        state.drift, state.computed = 0, tables.totals[0].changes
         tables.rows[item] = found[: tables.totals[0].row_size]
         tables.totals[0].has_rows = 1
     return tables.rows[item]
@@ -59,20 +61,26 @@ def cache_rows(tables: Tables, items: np.ndarray) -> None:
 @kernel
 def exact_row(tables: Tables, item: int, size: int) -> np.ndarray:
     """The item's `size` strongest NEIGHBOUR entries, straight from its raters' timelines."""
+    return _computed(tables, item, size)[0]
+
+
+@kernel
+def _computed(tables: Tables, item: int, size: int) -> tuple[np.ndarray, int]:
+    """`exact_row`, and the number of pairs behind the whole row."""
     totals, items, sums, standing = tables.totals[0], tables.items, tables.sums, tables.standing
     window, time_unit_ms = totals.window, totals.time_unit_ms
     raters = tables.raters[item]
     met = np.empty(min(2 * window * items[item].count, totals.items), np.int32)
-    found = 0
+    found = pairs = 0
     for index in range(items[item].count):
         rater = raters[index]
         line = tables.profiles[rater.user][: standing[rater.user]]
-        here = place(line, items, item, rater.time)
+        here, unit = place(line, items, item, rater.time), share(len(line)) * ONE
         for there in range(max(0, here - window), min(len(line), here + window + 1)):
             if there == here:
                 continue
             other = line[there]
-            product = _product(line[here], other, time_unit_ms)
+            product = _product(line[here], other, time_unit_ms, unit)
             entry = sums[other.item]
             if entry.count == 0:
                 met[found] = other.item
@@ -96,8 +104,9 @@ def exact_row(tables: Tables, item: int, size: int) -> np.ndarray:
         neighbours[index].item = met[strongest[index]]
     for index in range(found):
         entry = sums[met[index]]
+        pairs += entry.count
         entry.count = entry.sum = entry.after = 0
-    return neighbours
+    return neighbours, pairs
 
 
 @kernel
@@ -107,7 +116,7 @@ def shift_pairs(tables: Tables, line: np.ndarray, twin: np.ndarray, sign: int) -
     `twin[p]` is the place of event p in the other timeline, or -1 if it is not there.
     """
     totals, items = tables.totals[0], tables.items
-    window = totals.window
+    window, unit = totals.window, share(len(line)) * ONE
     run_end = 0
     for first in range(len(line)):
         # Inside a run of events that are consecutive in both timelines, no pair differs.
@@ -123,7 +132,7 @@ def shift_pairs(tables: Tables, line: np.ndarray, twin: np.ndarray, sign: int) -
             x, y = line[first], line[second]
             if items[x.item].row == NO_ROW and items[y.item].row == NO_ROW:
                 continue
-            product = sign * _product(x, y, totals.time_unit_ms)
+            product = sign * _product(x, y, totals.time_unit_ms, unit)
             _change(tables, x.item, y.item, sign, product, product * (y.time > x.time))
             _change(tables, y.item, x.item, sign, product, np.int64(0))
 
@@ -140,8 +149,8 @@ def _change(tables: Tables, item: int, other: int, users: int, product: int, aft
         at += 1
     missing = at == len(neighbours)
     outgrown = missing and state.row == WHOLE_ROW and at == totals.row_size
-    # A rater brings up to 2·window pairs, so this is a tenth of the raters, plus two.
-    if outgrown or state.drift > totals.window * (state.count // 5 + 4):
+    # One rater brings up to 2·window pairs, and two are too few to recompute for.
+    if outgrown or state.drift > state.pairs // 10 + 4 * totals.window:
         state.row = NO_ROW
         tables.rows[item] = np.empty(0, NEIGHBOUR)
         return

@@ -70,12 +70,12 @@ class State:
         self.totals["shrinkage"] = tuning.shrinkage
         self._standing = np.zeros(0, np.int32)
         self._items = np.zeros(0, tables.ITEM)
-        self._trends = np.zeros((0, len(tables.TREND_DAYS)), np.int64)
+        self._trends = np.zeros((0, tables.TRENDING + 1), np.int64)
         self._slots = np.zeros(0, np.int32)
         self._sums = np.zeros(0, tables.NEIGHBOUR)
-        hours = np.zeros(trends.HOURS, np.int32)
+        hours, days = np.zeros(trends.HOURS, np.int32), np.zeros(trends.HOURS // 24 + 1, tables.DAY)
         self.tables = tables.new_tables(
-            *self._growing, hours, trends.decay_table(), self.kinds.takes_off, totals
+            *self._growing, hours, days, trends.decay_table(), self.kinds.dislike_below, totals
         )
 
     @property
@@ -156,7 +156,7 @@ class State:
         return self._standing[: len(self.users)]
 
     def trends(self) -> np.ndarray:
-        """[item, TREND_DAYS], brought up to date."""
+        """[item, TREND_DAYS and TRENDING], brought up to date."""
         trends.refresh_trends(self.tables)
         return self._trends[: len(self.items)]
 
@@ -180,6 +180,22 @@ class State:
         stats = self.item_stats
         uncached = np.flatnonzero(stats["row"] == tables.NO_ROW)
         return uncached[stats["count"][uncached] > 0]
+
+    def outdated_rows(self, drifted_only: bool) -> np.ndarray:
+        """The items whose cut row a fresh process might cut otherwise, the most changed first."""
+        stats = self.item_stats
+        changed = stats["drift"] > 0 if drifted_only else stats["computed"] < self.totals["changes"]
+        found = np.flatnonzero((stats["row"] == tables.CUT_ROW) & changed)
+        return found[np.argsort(-stats["drift"][found] / stats["pairs"][found])].astype(np.int32)
+
+    def recompute_rows(self, items: np.ndarray, raters: int) -> np.ndarray:
+        """Compute the first of these rows again, up to about so many raters. Returns the rest."""
+        stats = self.item_stats
+        costs = stats["count"][items[: raters // _RATERS_PER_ROW]] + _RATERS_PER_ROW
+        size = max(1, int(costs.cumsum().searchsorted(raters)))
+        stats["row"][items[:size]] = tables.NO_ROW
+        similarity.cache_rows(self.tables, items[:size])
+        return items[size:]
 
     def cache_rows(self, raters: int) -> bool:
         """Compute missing rows on several cores, up to about so many raters each. False if none."""

@@ -14,7 +14,8 @@ from recommender.compiled import kernel
 ONE = 2**24
 HOUR_MS = 3_600_000
 TREND_DAYS = (1, 3, 14, 90, 1000)
-TRENDING = TREND_DAYS.index(3)
+# The column of `trends` after those for TREND_DAYS.
+TRENDING = len(TREND_DAYS)
 JOURNAL = 1024
 
 # Records that remove or redirect others have a rank below every event's.
@@ -35,6 +36,8 @@ RECORD = np.dtype(
     ],
     align=True,
 )
+# `empty_since` counts the days with no events between this one and now.
+DAY = np.dtype([("events", "i4"), ("empty_since", "i4")])
 RATER = np.dtype([("time", "i8"), ("user", "i4")])
 # `sum` is Σ w(u,x)·w(u,y)/α over `count` users, and `after` the part of it in which `item`
 # came strictly later than the row's own item.
@@ -45,12 +48,18 @@ ITEM = np.dtype(
     [
         ("hash", "i8"),  # of the id: orders a user's events that share a time
         ("squares", "i8"),  # Σ weight²
+        ("interest", "i8"),  # Σ weight, without dislikes
+        ("trusted_count", "i8"),  # as the plain ones, with each id counted by share · trust
+        ("trusted_star_count", "i8"),
+        ("trusted_star_sum", "i8"),
         ("star_sum", "i8"),
         ("first_time", "i8"),  # of its oldest standing event
         ("edited", "i8"),  # State.edits when its catalogue entry last changed
         ("count", "i4"),  # users with a standing event
         ("star_count", "i4"),
-        ("drift", "i4"),  # pair changes since its row was computed
+        ("computed", "i8"),  # TOTALS.changes when its row was computed
+        ("pairs", "i4"),  # that its row then rested on
+        ("drift", "i4"),  # pair changes since then
         ("row", "u1"),
         ("catalogued", "?"),
         ("withheld", "?"),
@@ -71,9 +80,14 @@ TOTALS = np.dtype(
         ("longest", "i8"),  # the most standing events that one user has had
         ("has_rows", "i8"),  # whether a similarity row was ever cached
         ("now", "i8"),  # the hour that trends are measured from
-        ("newer", "i8"),  # events in later hours than `now`
-        ("trend_now", "i8"),  # the hour that `trends` was summed for
-        ("newest", "i8"),  # the hour of the newest event, once trends are refreshed
+        ("year", "f8"),  # the date 30 days with events before `now`, in years
+        ("timed", "i8"),  # events in `hours`
+        ("newer", "i8"),  # those later than `now`
+        ("days_changed", "i8"),  # whether a past day has gained its first event or lost its last
+        ("summings", "i8"),  # times that `trends` was summed afresh
+        ("activity", "i8"),  # Σ share, over all events
+        ("trusted_count", "i8"),  # Σ share · trust
+        ("trusted_interest", "i8"),  # Σ interest · share · trust
         ("changes", "i8"),  # events that have come or gone
         ("journal", "i4", JOURNAL),  # the item of change c is at c % JOURNAL
     ],
@@ -93,11 +107,12 @@ class Tables(structref.StructRefProxy):
     raters[i]    RATER: the first `items[i].count` are the users with a standing event, unordered
     rows[i]      NEIGHBOUR: read it through `similarity.row`
     items        ITEM, with spare room past `totals[0].items`, as in the next three
-    trends       [item, TREND_DAYS] decayed counts, in units of 1/ONE
+    trends       [item, TREND_DAYS and TRENDING] decayed interest, in units of 1/ONE
     slots, sums  scratch for each item; a kernel leaves them at -1 and zero
-    hours        standing events in each hour since 1970
+    hours        for each hour since 1970, how many of the ids' latest events fall in it
+    days         DAY, for each day since 1970
     decay        [age in hours, TREND_DAYS] an event's weight in `trends`
-    takes_off    for each RECORD type
+    dislike_below  for each RECORD type, the weight under which an event is a dislike
     """
 
     profiles: Any
@@ -109,8 +124,9 @@ class Tables(structref.StructRefProxy):
     slots: np.ndarray
     sums: np.ndarray
     hours: np.ndarray
+    days: np.ndarray
     decay: np.ndarray
-    takes_off: np.ndarray
+    dislike_below: np.ndarray
     totals: np.ndarray
 
 
@@ -121,35 +137,20 @@ _PROFILE, _RATERS, _ROW = (numba.from_dtype(kind)[::1] for kind in (RECORD, RATE
 
 @kernel
 def new_tables(*arrays: np.ndarray) -> Tables:
-    standing, items, trends, slots, sums, hours, decay, takes_off, totals = arrays
     profiles, raters, rows = (
         List.empty_list(_PROFILE),
         List.empty_list(_RATERS),
         List.empty_list(_ROW),
     )
-    return Tables(
-        profiles,
-        standing,
-        raters,
-        rows,
-        items,
-        trends,
-        slots,
-        sums,
-        hours,
-        decay,
-        takes_off,
-        totals,
-    )
+    return Tables(profiles, arrays[0], raters, rows, *arrays[1:])
 
 
 @kernel
 def with_sums(t: Tables, sums: np.ndarray) -> Tables:
     """The same tables with scratch of their own, so that another thread can compute other rows."""
     lists = (t.profiles, t.standing, t.raters, t.rows)
-    return Tables(
-        *(*lists, t.items, t.trends, t.slots, sums, t.hours, t.decay, t.takes_off, t.totals)
-    )
+    rest = (t.hours, t.days, t.decay, t.dislike_below, t.totals)
+    return Tables(*(*lists, t.items, t.trends, t.slots, sums, *rest))
 
 
 @kernel

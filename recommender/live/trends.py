@@ -1,19 +1,29 @@
-"""Decayed counts: trend(i, τ) = Σ exp(−max(0, now − hour of the event) / τ).
+"""Decayed sums of interest: trend(i, τ) = Σ weight · exp(−age / τ), without dislikes.
 
-"Now" is the hour of the 100th newest event, so that today's first rating does not age a whole
-import to nothing. The sums are integers and a pure function of the standing events.
+Ages are in hours before "now", which is the hour of the 100th newest event. Only each id's latest
+20 events count towards that, so no one id can move it.
+
+The column TRENDING is what the `trending` list shows. The others are for personal lists: there
+each id counts by its `trust`, and ages leave out days with no events, so that going live long
+after an import's last event does not erase what the import showed.
+
+The sums are integers and a pure function of the standing events.
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from recommender.compiled import kernel
-from recommender.live.tables import HOUR_MS, JOURNAL, ONE, TREND_DAYS, Tables
+from recommender.live.influence import interest, share, trust
+from recommender.live.tables import HOUR_MS, JOURNAL, ONE, TREND_DAYS, TRENDING, Tables
 
-NEWEST_EVENTS = 100
+NEWEST_EVENTS, NEWEST_OF_ONE_ID = 100, 20
 HOURS = 2**21  # to the year 2209
 _OLDEST_AGE = 2**18  # 30 years
+_TRENDING_DECAY = TREND_DAYS.index(3)
+_YEAR_LAG_DAYS = 30
 
 
 @cache
@@ -23,45 +33,95 @@ def decay_table() -> np.ndarray:
 
 
 @kernel(inline="always")
-def _age(hours: int) -> np.uint32:
-    return np.uint32(min(max(hours, 0), _OLDEST_AGE - 1))
+def _hour(time: int) -> int:
+    return min(time // HOUR_MS, HOURS - 1)
 
 
 @kernel(inline="always")
-def count_event(tables: Tables, item: int, time: int, sign: int) -> None:
-    totals = tables.totals[0]
-    hour = min(time // HOUR_MS, HOURS - 1)
-    tables.hours[hour] += sign
-    totals.newest = max(totals.newest, hour)
-    totals.journal[totals.changes % JOURNAL] = item
-    totals.changes += 1
-    if hour > totals.now:
-        totals.newer += sign
-    age = _age(totals.trend_now - hour)
+def active_age(now: int, days: np.ndarray, time: int) -> int:
+    """The hours from a time until now, less those of the days with no events."""
+    hour = _hour(time)
+    return now - hour - 24 * days[hour // 24].empty_since if hour < now else 0
+
+
+@kernel(inline="always")
+def _add(
+    trends: np.ndarray, decay: np.ndarray, days: np.ndarray, now: int, event: Any, sums: tuple
+) -> None:
+    sign, plain, trusted = sums
+    age = np.uint32(min(active_age(now, days, event.time), _OLDEST_AGE - 1))
     for span in range(len(TREND_DAYS)):
-        tables.trends[item, span] += sign * np.int64(tables.decay[age, span])
+        trends[event.item, span] += sign * (trusted * decay[age, span] // ONE)
+    age = np.uint32(min(max(now - _hour(event.time), 0), _OLDEST_AGE - 1))
+    trends[event.item, TRENDING] += sign * (plain * decay[age, _TRENDING_DECAY] // ONE)
+
+
+@kernel
+def count_events(
+    tables: Tables, line: np.ndarray, twin: np.ndarray, sign: int, every: bool
+) -> None:
+    """Count, or stop counting, the events of a timeline that have no twin, or `every` one."""
+    totals, hours, days, items = tables.totals[0], tables.hours, tables.days, tables.items
+    trends, decay, dislike_below = tables.trends, tables.decay, tables.dislike_below
+    for event in line[max(0, len(line) - NEWEST_OF_ONE_ID) :]:
+        hour = _hour(event.time)
+        hours[hour] += sign
+        totals.timed += sign
+        totals.newer += sign * (hour > totals.now)
+
+    unit, factor = share(len(line)) * ONE, trust(line)
+    for index in range(len(line)):
+        if twin[index] >= 0 and not every:
+            continue
+        event = line[index]
+        day = _hour(event.time) // 24
+        days[day].events += sign
+        totals.days_changed |= days[day].events == (sign > 0) and day < totals.now // 24
+        amount = interest(event, dislike_below) * unit
+        plain, trusted = np.int64(amount), np.int64(amount * factor)
+        item, counted = items[event.item], sign * np.int64(unit * factor)
+        item.interest += sign * plain
+        item.trusted_count += counted
+        if event.rating == event.rating:
+            item.trusted_star_count += counted
+            item.trusted_star_sum += np.int64(counted * np.float64(event.rating))
+        totals.activity += sign * np.int64(unit)
+        totals.trusted_count += counted
+        totals.trusted_interest += sign * trusted
+        totals.journal[totals.changes % JOURNAL] = event.item
+        totals.changes += 1
+        _add(trends, decay, days, totals.now, event, (sign, plain, trusted))
 
 
 @kernel
 def refresh_trends(tables: Tables) -> None:
-    """Move "now" to where the events put it, and sum the trends again if it moved."""
-    totals, hours, trends, decay = tables.totals[0], tables.hours, tables.trends, tables.decay
-    while totals.newest > 0 and hours[totals.newest] == 0:
-        totals.newest -= 1
-    while totals.newer >= NEWEST_EVENTS:
-        totals.now += 1
-        totals.newer -= hours[totals.now]
-    while totals.now > 0 and totals.newer + hours[totals.now] < NEWEST_EVENTS:
-        totals.newer += hours[totals.now]
-        totals.now -= 1
-    if totals.trend_now == totals.now:
+    """Move "now" to where the events put it, and sum the trends again if any age has changed."""
+    totals, hours, days = tables.totals[0], tables.hours, tables.days
+    now, wanted = totals.now, min(NEWEST_EVENTS, totals.timed)
+    while totals.newer >= wanted > 0:
+        now += 1
+        totals.newer -= hours[now]
+    while totals.newer + hours[now] < wanted:
+        totals.newer += hours[now]
+        now -= 1
+    if now == totals.now and not totals.days_changed:
         return
-    totals.trend_now = totals.now
-    now, items = totals.now, tables.items
-    for item, raters in enumerate(tables.raters):
-        for span in range(len(TREND_DAYS)):
-            trends[item, span] = 0
-        for index in range(items[item].count):
-            age = _age(now - raters[index].time // HOUR_MS)
-            for span in range(len(TREND_DAYS)):
-                trends[item, span] += decay[age, span]
+    totals.now, totals.days_changed = now, False
+    totals.summings += 1
+
+    empty = 0
+    for day in range(now // 24, -1, -1):
+        days[day].empty_since = empty
+        empty += days[day].events == 0
+        if days[day].events and now // 24 - day - empty <= _YEAR_LAG_DAYS:
+            totals.year = 1970 + day / 365.25
+
+    trends, decay, dislike_below = tables.trends, tables.decay, tables.dislike_below
+    trends[:] = 0
+    for user, standing in enumerate(tables.standing):
+        line = tables.profiles[user][:standing]
+        unit, factor = share(standing) * ONE, trust(line)
+        for event in line:
+            amount = interest(event, dislike_below) * unit
+            sums = (1, np.int64(amount), np.int64(amount * factor))
+            _add(trends, decay, days, now, event, sums)

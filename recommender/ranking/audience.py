@@ -81,5 +81,5 @@ def _visitor(state: State, ratings: dict[str, float]) -> np.ndarray:
     items, stars = state.items.find(names), np.array([ratings[name] for name in names])
     state.trends()
     return state.visitor_timeline(
-        items[items >= 0], stars[items >= 0], state.totals["newest"] * HOUR_MS
+        items[items >= 0], stars[items >= 0], state.totals["now"] * HOUR_MS
     )

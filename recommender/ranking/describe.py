@@ -3,7 +3,8 @@
 import numpy as np
 
 from recommender.compiled import kernel
-from recommender.live.tables import HOUR_MS, ONE, TREND_DAYS, Tables
+from recommender.live.tables import ONE, TREND_DAYS, Tables
+from recommender.live.trends import active_age
 from recommender.ranking import features as f
 from recommender.ranking.features import FLOORS, SURGES, TRAIT_WIDTHS, TRAITS
 from recommender.ranking.tally import OPPOSED, Tally
@@ -22,8 +23,11 @@ def describe_items(
     """`facts[item]` is its year and its first number, and `star` a fifth of the scale."""
     totals, trends, stats = tables.totals[0], tables.trends, tables.items
     slots, sums = tally.slots, tally.sums
-    mean = totals.star_sum / max(totals.star_count, 1)
-    year = 1970 + totals.newest / (24 * 365.25)
+    mean = totals.star_sum / ONE / max(totals.star_count, 1)
+    year, days = totals.year, tables.days
+    # Measured in typical events, counts and trends mean the same on a site with only short visits.
+    user = (totals.trusted_count + ONE) / (totals.activity + ONE) * ONE
+    unit = (totals.trusted_interest + ONE) / (totals.activity + ONE) * ONE
     opposed = np.float32(1e-6)
     for column in range(len(items)):
         opposed = max(opposed, sums[slots[items[column]], OPPOSED])
@@ -34,23 +38,23 @@ def describe_items(
             x[channel, column] = sums[slot, channel]
         against = sums[slot, OPPOSED]
         x[f.DISLIKED, column] = against / (against + 2 * sums[slot, f.MEDIUM] + opposed / 4)
-        x[f.COUNT, column] = own.count
+        x[f.COUNT, column] = own.trusted_count / user
         for span in range(len(TREND_DAYS)):
-            x[f.FIRST_TREND + span, column] = trends[item, span] / ONE
+            x[f.FIRST_TREND + span, column] = trends[item, span] / unit
         for index in range(len(SURGES)):
             short, long = trends[item, SURGES[index, 0]], trends[item, SURGES[index, 1]]
-            x[f.FIRST_SURGE + index, column] = 3 * short / (long + 3 * ONE)
-        x[f.AGE, column] = max(0, totals.newest - own.first_time // HOUR_MS) / 24 * (own.count > 0)
+            x[f.FIRST_SURGE + index, column] = 3 * short / (long + 3 * unit)
+        x[f.AGE, column] = active_age(totals.now, days, own.first_time) / 24 * (own.count > 0)
         years = min(max(year - facts[known, 0], -1.0), 120.0) if facts[known, 0] else 10.0
         x[f.YEARS, column], x[f.YEAR, column] = max(years, 0.0), years / 10
         x[f.NUMBER, column] = facts[known, 1]
-        excess = (own.star_sum - mean * own.star_count) / (own.star_count + _PRIOR_RATINGS)
-        x[f.QUALITY, column] = 2 * excess / ONE / star
+        excess = own.trusted_star_sum - mean * own.trusted_star_count
+        x[f.QUALITY, column] = 2 * excess / (own.trusted_star_count + _PRIOR_RATINGS * user) / star
 
 
 @kernel(fastmath={"contract"})
 def describe_user(
-    x: np.ndarray, count: int, line: np.ndarray, weights: np.ndarray, newest_hour: int
+    x: np.ndarray, count: int, line: np.ndarray, weights: np.ndarray, tables: Tables
 ) -> None:
     """Take logarithms, then compare the `count` candidates with the seeds that follow them."""
     seeds, size = len(weights), len(line)
@@ -58,7 +62,7 @@ def describe_user(
     if size:
         last = line[size - 1]
         context[f.HISTORY], context[f.MOOD] = size, last.weight
-        context[f.IDLE] = max(0, newest_hour - last.time // HOUR_MS)
+        context[f.IDLE] = active_age(tables.totals[0].now, tables.days, last.time)
         context[f.PACE] = min((last.time - line[size - 2].time) / 1000, 1e7) if size > 1 else 600
         for k in range(1, min(size, _LONGEST_STREAK)):
             if line[size - k].time - line[size - k - 1].time > _SITTING_MS:

@@ -42,7 +42,7 @@ CHANNELS = len(FEATURES)
 
 COUNT = _row("users", "popularity", -0.3, 1.0)
 TRENDS = [
-    _row(f"trend over {days} days", "trending", weight, 0.1)
+    _row(f"interest over {days} active days", "trending", weight, 0.1)
     for days, weight in zip(TREND_DAYS, (0.15, 0.15, 0.1, 0.1, 0.0), strict=True)
 ]
 FIRST_TREND = TRENDS[0]

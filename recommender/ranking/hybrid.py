@@ -132,7 +132,10 @@ def _described(ranker: Ranker, reading: Reading) -> bool:
 def _popularity(ranker: Ranker) -> np.ndarray:
     state = ranker.state
     trend = state.trends()[:, TREND_DAYS.index(90)] / ONE
-    return np.log1p(trend + state.item_stats["count"] / 100) / 4 + state.item_stats["hash"] * 1e-28
+    return (
+        np.log1p(trend + state.item_stats["interest"] / ONE / 100) / 4
+        + state.item_stats["hash"] * 1e-28
+    )
 
 
 def _boosted(ranker: Ranker, audience: Audience, boosts: Boosts) -> np.ndarray:

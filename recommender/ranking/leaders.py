@@ -11,11 +11,11 @@ import numpy as np
 
 from recommender.compiled import kernel
 from recommender.live.state import State
-from recommender.live.tables import JOURNAL, TREND_DAYS, TRENDING, Tables, listable
+from recommender.live.tables import JOURNAL, ONE, TREND_DAYS, TRENDING, Tables, listable
 from recommender.live.trends import refresh_trends
 from recommender.selection import top
 
-SPANS = np.array([TRENDING, TREND_DAYS.index(90), TREND_DAYS.index(1000)])
+SPANS = np.array([*map(TREND_DAYS.index, (3, 90, 1000)), TRENDING])
 _ROOM = 256
 
 
@@ -43,7 +43,7 @@ class Leaders:
         if changes >= self._due:
             refresh_trends(state.tables)
             self._due = changes + self.patience
-        basis = int(state.totals["now"]), state.edits
+        basis = int(state.totals["summings"]), state.edits
         lists = (self._items, self._keys, self._sizes, self._floors)
         stale = basis != self._basis or changes - self._changes > JOURNAL
         if stale or not _follow(state.tables, self._changes, *lists):
@@ -59,10 +59,10 @@ class Leaders:
 
 @kernel(inline="always")
 def _key(trend: int, stats: Any) -> float:
-    """The trend. Ties go by the number of users, and then by hash."""
+    """The trend. Ties go by all-time interest, and then by hash."""
     if not listable(stats):
         return -np.inf
-    return (trend + 1 - 1 / (stats.count + 2)) * (1 + stats.hash * 1e-30)
+    return (trend + 1 - 1 / (stats.interest / ONE + 2)) * (1 + stats.hash * 1e-30)
 
 
 @kernel

@@ -29,7 +29,7 @@ def hybrid(
 
 
 def trending(ranker: Ranker, audience: Audience, length: int) -> Listing:
-    state, items = ranker.state, ranker.leaders.lists[0]
+    state, items = ranker.state, ranker.leaders.lists[-1]
     if audience.allowed is not None:
         items = items[audience.allowed[items]]
     if audience.members or len(audience.excluded):
@@ -42,9 +42,9 @@ def trending(ranker: Ranker, audience: Audience, length: int) -> Listing:
 
 
 def by_scores(ranker: Ranker, audience: Audience, scores: np.ndarray, length: int) -> Listing:
-    """From a score for every item. Ties go to the item with more users."""
+    """From a score for every item. Ties go to the item with more interest."""
     stats = ranker.state.item_stats
-    ties = np.log1p(stats["count"]) * 2e-11 + stats["hash"] * 1e-32
+    ties = np.log1p(stats["interest"] / ONE) * 2e-11 + stats["hash"] * 1e-32
     items = _best(ranker, audience, scores.round(9) + ties, length)
     best = scores[items].round(9)
     return Listing(items, best, best)

@@ -60,7 +60,6 @@ class Ranker:
         content.refresh()
         self.leaders.refresh()
         self.shelf.refresh()
-        self._newest_hour = int(state.totals["newest"])
         if len(state.items) > len(self._marks):
             self._marks = np.zeros(len(state.items) * 5 // 4, np.uint8)
             self.tally = tally.Tally.for_items(len(self._marks))
@@ -89,7 +88,7 @@ class Ranker:
     ) -> np.ndarray:
         """Once for each reading: the candidates, all `allowed`, starting with those `wanted`."""
         tables, marks, stamp = self.state.tables, self._marks, self._stamp
-        leaders = list(self.leaders.lists)
+        leaders = self.leaders.lists[: len(_BY_TREND)]
         if allowed is not None:
             np.putmask(marks[: len(allowed)], ~allowed, stamp)
             keys = trend_keys(tables, SPANS[1])
@@ -115,7 +114,7 @@ class Ranker:
         count, columns = len(items), np.concatenate((items, seeds.events["item"]))
         x = np.zeros((len(f.FEATURES), (len(columns) // PADDING + 1) * PADDING), np.float32)
         describe_items(x, self.state.tables, self.tally, columns, self.shelf.facts, self.star)
-        describe_user(x, count, line, seeds.weights, self._newest_hour)
+        describe_user(x, count, line, seeds.weights, self.state.tables)
         values = self.fits(seeds, items)
         x[f.CONTENT : f.CONTENT + 3, :count] = values[:3]
         if against := seeds.weights[:, AGAINST].sum():

@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from recommender.compiled import kernel
+from recommender.live.kinds import DISLIKE_SHARE
 from recommender.live.tables import RECORD
 from recommender.ranking.features import LAST, LONG, MEDIUM, SHORT, SITTING
 
 AGAINST = SITTING + 1
 _LATEST, _OLDER, _DISLIKES, _REACH = 32, 12, 8, 400
 MOST_SEEDS = _LATEST + _OLDER + _DISLIKES
-_LOW = 0.4
 
 
 class Seeds(NamedTuple):
@@ -41,11 +41,11 @@ def pick_seeds(
     for k in range(reach):
         event, weight = line[len(line) - 1 - k], weights[min(size, MOST_SEEDS - 1)]
         liking = (event.weight - lowest) / (1 - lowest)
-        if opinions[event.type] and liking < _LOW - 1e-4:
+        if opinions[event.type] and liking < DISLIKE_SHARE - 1e-4:
             if dislikes == _DISLIKES:
                 continue
             dislikes += 1
-            weight[AGAINST] = (1 - liking / _LOW / 1.5) / np.sqrt(1.0 + k)
+            weight[AGAINST] = (1 - liking / DISLIKE_SHARE / 1.5) / np.sqrt(1.0 + k)
         elif k < _LATEST or (k - _LATEST) % stride == 0:
             minutes = (line[len(line) - 1].time - event.time) / 60_000
             weight[LAST] = size == dislikes

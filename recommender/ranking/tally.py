@@ -13,7 +13,9 @@ import numpy as np
 
 from recommender.compiled import kernel
 from recommender.content.vectors import Vectors
+from recommender.live.influence import share
 from recommender.live.tables import ONE, Tables, place
+from recommender.live.trends import active_age
 from recommender.ranking import features as f
 from recommender.ranking.seeds import AGAINST
 from recommender.selection import top
@@ -141,7 +143,8 @@ def add_peers(
 
     `kin` is scratch for each user, left at zero.
     """
-    items, newest = tables.items, (tables.totals[0].newest + 1) * 3_600_000
+    items, standing = tables.items, tables.standing
+    now, days = tables.totals[0].now, tables.days
     users, shared = np.empty(_RATERS_READ + 1, np.int32), np.empty(_RATERS_READ + 1, np.int32)
     times, closeness = np.empty(_RATERS_READ + 1, np.int64), np.zeros(_RATERS_READ + 1)
     found, budget = 1, _RATERS_READ
@@ -162,8 +165,8 @@ def add_peers(
             closeness[at] += weight * (1.0 if abs(rater.time - times[at]) < _SITTING_MS else 0.4)
     for at in range(1, found):
         kin[users[at]] = 0
-        days = abs(newest - times[at]) / 86_400_000
-        closeness[at] *= (users[at] != user) * closeness[at] / np.sqrt(np.sqrt(days + 3))
+        age, own = active_age(now, days, times[at]) / 24, share(standing[users[at]])
+        closeness[at] *= (users[at] != user) * closeness[at] * own**2 / np.sqrt(np.sqrt(age + 3))
 
     slots, met, sums, size = tally.slots, tally.met, tally.sums, tally.size[0]
     nearest = top(closeness[:found], np.int64(_PEERS + 1))

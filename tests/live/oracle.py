@@ -23,6 +23,10 @@ def standing(events):
     return result
 
 
+def share(line):
+    return 2.0 ** -max(0, np.ceil(np.log2(len(line) / 4096)))
+
+
 def timelines(events):
     """{user: [(time, item, weight)]} on the scale 0.5 to 5."""
     lines = {}
@@ -43,7 +47,10 @@ def pair_sums(lines, items, window, unit_ms=60_000):
         apart = np.abs(np.subtract.outer(np.arange(len(line)), np.arange(len(line))))
         near = (apart > 0) & (apart <= window)
         alpha = np.log(np.e + np.abs(np.subtract.outer(time, time)) / unit_ms)
-        product = np.floor(np.outer(weight, weight) / alpha * ONE + 0.5).astype(np.int64) * near
+        product = (
+            np.floor(np.outer(weight, weight) / alpha * (ONE * share(line)) + 0.5).astype(np.int64)
+            * near
+        )
         cells = np.ix_(index, index)
         sums[cells] += product
         after[cells] += product * np.less.outer(time, time)
@@ -51,11 +58,24 @@ def pair_sums(lines, items, window, unit_ms=60_000):
     return sums, after, users
 
 
-def trends(lines, items):
-    events = [(time // 3_600_000, item) for line in lines.values() for time, item, _ in line]
-    hours = sorted((hour for hour, _ in events), reverse=True)
-    now = hours[99] if len(hours) >= 100 else 0
-    result = np.zeros((len(items), len(TREND_DAYS)))
-    for hour, item in events:
-        result[items.index(item)] += np.exp(-max(0, now - hour) / 24 / np.array(TREND_DAYS))
+def trends(events, items):
+    """The columns for personal lists, then `trending`, then `popular`."""
+    lines, stands = timelines(events), standing(events)
+    hours = {user: [time // 3_600_000 for time, _, _ in line] for user, line in lines.items()}
+    now = sorted((hour for own in hours.values() for hour in own[-20:]), reverse=True)[:100][-1:]
+    active = {hour // 24 for own in hours.values() for hour in own}
+    result = np.zeros((len(items), len(TREND_DAYS) + 2))
+    for user, line in lines.items():
+        weights = sorted(weight for _, _, weight in line)
+        trust = min(1, (sum(weights[:-1]) + 1 / 8) / 3)
+        for (_, item, weight), hour in zip(line, hours[user], strict=True):
+            _, _, _, kind, rating = stands[user, item]
+            if kind == "dislike" or (kind == "rate" and rating < 2.3):
+                continue
+            age = max(0, now[0] - hour)
+            quiet = sum(day not in active for day in range(hour // 24, now[0] // 24))
+            personal = trust * np.exp(-(age / 24 - quiet) / np.array(TREND_DAYS))
+            result[items.index(item)] += (
+                weight * share(line) * np.r_[personal, np.exp(-age / 72), 1]
+            )
     return result

@@ -2,7 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender.events import DEFAULT_SCALE, DEFAULT_TYPES
+from recommender.events import DAY_MS, DEFAULT_SCALE, DEFAULT_TYPES
+from recommender.live.comparing import Comparison
 from recommender.live.state import State
 from recommender.live.tables import CUT_ROW, ONE, RECORD
 from recommender.selection import top
@@ -51,8 +52,8 @@ def assert_equals_oracle(state, events, items):
         assert stat["count"] == len(own)
         assert stat["squares"] == sum(int(event[2] ** 2 * ONE + 0.5) for event in own)
         assert stat["first_time"] == min((event[0] for event in own), default=0)
-    trends = state.trends()[state.items.find(items)] / ONE
-    np.testing.assert_allclose(trends, oracle.trends(lines, items), atol=1e-4)
+    trends = np.c_[state.trends()[state.items.find(items)], stats["interest"]] / ONE
+    np.testing.assert_allclose(trends, oracle.trends(events, items), atol=1e-4)
     return np.array(oracle.pair_sums(lines, items, state.tuning.window))
 
 
@@ -60,7 +61,7 @@ def assert_equals_oracle(state, events, items):
 def deliveries(draw):
     """Events, and the same events shuffled, repeated and cut into batches."""
     fields = st.tuples(
-        st.integers(0, 9).map(lambda step: step * 45_000),
+        st.integers(0, 9).map(lambda step: step * 45_000 + step // 4 * 4 * DAY_MS),
         st.integers(0, 1),
         st.integers(0, 1),
         st.sampled_from("ab"),
@@ -83,7 +84,8 @@ def test_any_order_and_repetition_gives_the_plain_result(delivery, window):
     state.add_items(ITEMS)
     for batch in batches:
         merge(state, sorted(batch, key=lambda event: event[1]))
-        dense_rows(state, ITEMS)  # so that the next batch has rows to keep up
+        dense_rows(state, ITEMS)  # so that the next batch has rows and trends to keep up
+        state.trends()
     expected = assert_equals_oracle(state, events, ITEMS)
     np.testing.assert_array_equal(dense_rows(state, ITEMS), expected)
 
@@ -135,6 +137,57 @@ def test_long_histories_with_a_moving_now():
     rows = dense_rows(state, items)
     assert (state.item_stats["row"] == CUT_ROW).any()
     np.testing.assert_array_equal(rows, expected * (rows[2] > 0))
+
+
+def test_a_very_long_history_counts_for_less_as_it_grows_and_more_as_it_shrinks():
+    events = [((n * 1000, 0, 0, n), "bot", str(n), "view", 0) for n in range(9000)]
+    unrates = [((10**7, 0, 0, n), "bot", str(n), "unrate", 0) for n in range(4000, 9000)]
+    state = State(Tuning(), DEFAULT_SCALE)
+    for batch, share in (events[:4096], 1), (events[4096:], 1 / 4), (unrates, 1):
+        merge(state, batch)
+        nearest = state.row(0)[state.row(0)["item"] == 1]
+        assert nearest["sum"] == int(share * ONE / 16 / np.log(np.e + 1 / 60) + 0.5)
+        assert state.item_stats["interest"][0] == share * ONE / 4
+
+
+def visits(first, count, partner):
+    """Of three items each: half pair A with the partner."""
+    rng, events = np.random.default_rng(first), []
+    for number in range(first, first + count):
+        items = [f"x{item}" for item in rng.choice(3000, 3, replace=False)]
+        items[:2] = ["A", partner] if number % 2 else items[:2]
+        events += [
+            ((number * 10**5 + k, 0, 0, k), f"v{number}", item, "view", 0)
+            for k, item in enumerate(items)
+        ]
+    return events
+
+
+def test_a_popular_item_gains_a_new_neighbour_and_a_stale_row_is_noticed():
+    followed, fresh = (State(Tuning(), DEFAULT_SCALE) for _ in range(2))
+
+    def send(events):
+        for state in followed, fresh:
+            merge(state, events)
+        return [
+            followed.items.ids[item] for item in followed.row(followed.items.numbers["A"])["item"]
+        ]
+
+    def missing():
+        return list(Comparison(followed, fresh).missing_neighbours(["A"]))
+
+    assert send(visits(0, 2000, "B"))[0] == "B"
+    for first in range(2000, 10_000, 100):
+        row = send(visits(first, 100, "C"))
+    assert row[0] == "C"
+
+    # Too few to pass a tenth of the row, and enough to be among the nearest.
+    assert "D" not in send(visits(10_000, 40, "D"))
+    assert ("A", "D") in missing()
+    waiting = followed.outdated_rows(drifted_only=True)
+    while len(waiting):
+        waiting = followed.recompute_rows(waiting, 1000)
+    assert not missing()
 
 
 @settings(derandomize=True, deadline=None)

@@ -47,7 +47,8 @@ def test_evidence_and_content_features(events):
         )
     logged = np.log1p(evidence[items] / f.FLOORS[f.MEDIUM])
     np.testing.assert_allclose(x[f.MEDIUM, : len(items)], logged, atol=0.015)
-    trend = np.log1p(state.trends()[items, 1] / ONE / 0.1)
+    typical = state.totals["trusted_interest"] / state.totals["activity"] * ONE
+    trend = np.log1p(state.trends()[items, 1] / typical / 0.1)
     np.testing.assert_allclose(x[f.TRENDS[1], : len(items)], trend, atol=0.01)
 
     genres = np.unique([genre_of(name) for name in state.items.ids], return_inverse=True)[1]

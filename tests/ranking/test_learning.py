@@ -108,6 +108,30 @@ def test_a_model_survives_bytes_and_names_no_user(events, outcome, shared):
     )
 
 
+def test_a_model_for_other_features_keeps_its_predictors_and_not_its_blend(outcome):
+    stored = msgspec.msgpack.decode(outcome.model.to_bytes())
+    model = Model.from_bytes(
+        msgspec.msgpack.encode(stored | {"features": stored["features"][::-1]})
+    )
+    assert model.blend is DEFAULT and outcome.model.blend is not DEFAULT
+    assert model.predictors.keys() == outcome.model.predictors.keys()
+
+
+def test_a_crawler_neither_fills_the_windows_nor_decides_the_verdict():
+    world = World(restless(), films(40))
+    alone = train(world.state, None)
+    world.add([("crawler", f"page-{n}", "view", world.clock + n) for n in range(100_000)])
+    outcome = train(world.state, None)
+    assert outcome.model.blend is not DEFAULT
+    assert outcome.scores["new"] > 0.7 * alone.scores["new"]
+    assert outcome.scores["new"] > 1.3 * outcome.scores["current"]
+
+
+def test_picks_that_both_models_miss_are_no_comparison():
+    outcome = train(World([(f"u{n}", f"i{n}", 5, START + n) for n in range(2000)]).state, None)
+    assert "too few" in outcome.reason and "current" not in outcome.scores
+
+
 def test_damaged_models_are_refused(outcome):
     model = outcome.model
     raw = model.to_bytes()
@@ -118,7 +142,6 @@ def test_damaged_models_are_refused(outcome):
         raw[: len(raw) // 2],
         msgspec.msgpack.encode([1]),
         msgspec.msgpack.encode(stored | {"format": 0}),
-        msgspec.msgpack.encode(stored | {"features": stored["features"][::-1]}),
         msgspec.msgpack.encode(stored | {"blend": [["|O", [1], b"12345678"]] * 4}),
         replace(model, blend=DEFAULT._replace(bias=np.zeros(2))).to_bytes(),
         replace(model, blend=linear_blend(f.DEFAULTS * np.nan)).to_bytes(),
