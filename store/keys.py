@@ -19,12 +19,20 @@ class Keys:
         self.user_lists = f"{namespace}:recs:".encode()
         self.item_lists = f"{namespace}:similar:".encode()
         self.trending = f"{namespace}:trending".encode()
+        self.all_list_versions = f"{namespace}:{{*}}:list-versions"
         self.hidden = f"{namespace}:hidden"
         self.wake_channel = f"{namespace}:wake"
         self.catalogue = self.of_stream(shards, "catalogue")
 
     def shard(self, name: bytes) -> int:
         return zlib.crc32(name) % self.shards
+
+    def shard_of_list(self, key: bytes) -> int:
+        """That of its user or item. The trending list is in the first."""
+        for prefix in self.user_lists, self.item_lists:
+            if key.startswith(prefix):
+                return self.shard(key[len(prefix) :])
+        return 0
 
     def shared(self, name: str) -> str:
         return f"{self._namespace}:{{{self._namespace}:shared}}:{name}"

@@ -85,5 +85,3 @@ class GuestExpiry:
             if profile and unpack(bundle([(guest, profile)])).headers["recorded"].max() < cutoff
         ]
         await self._store.profiles.rewrite(stored)
-        lists = self._store.keys.user_lists
-        await self._store.lists.drop_versions([lists + guest for guest, _, _ in stored])
