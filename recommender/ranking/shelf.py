@@ -19,6 +19,7 @@ class Shelf:
     def __init__(self, content: ContentIndex) -> None:
         self._content = content
         self._edits = self._merges = -1
+        self._fields: list[str] = []
         self.facts = np.zeros((1, 2), np.float32)
         self.newcomers = np.zeros(0, np.int32)
 
@@ -32,11 +33,18 @@ class Shelf:
         self._edits, self._merges = state.edits, state.merges
 
     def _read_facts(self) -> None:
+        """Only those of the edited items, unless another attribute has become the first."""
         content = self._content
-        self.facts = np.zeros((len(content.year) + 1, 2), np.float32)
-        self.facts[:-1, 0] = np.nan_to_num(content.year).clip(-9999, 9999)
-        for field in [name for name in content.numeric_fields if name != YEAR][:1]:
-            self.facts[:-1, 1] = np.log1p(np.abs(np.nan_to_num(content.column(field))).clip(0, 1e9))
+        fields = [name for name in content.numeric_fields if name != YEAR][:1]
+        if fields != self._fields:
+            self._fields, self._edits, self.facts = fields, -1, np.zeros((1, 2), np.float32)
+        if missing := len(content.year) + 1 - len(self.facts):
+            self.facts = np.pad(self.facts, ((0, missing), (0, 0)))
+        edited = np.flatnonzero(content.state.item_stats["edited"] > self._edits)
+        self.facts[edited, 0] = np.nan_to_num(content.year[edited]).clip(-9999, 9999)
+        for field in fields:
+            values = np.abs(np.nan_to_num(content.column(field)[edited]))
+            self.facts[edited, 1] = np.log1p(values.clip(0, 1e9))
 
     def _find_newcomers(self) -> None:
         stats = self._content.state.item_stats[: len(self.facts) - 1]
