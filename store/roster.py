@@ -1,6 +1,6 @@
 """Which processes are alive, how far each has read, and how far each shard's lists are written."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -44,8 +44,9 @@ class Member(msgspec.Struct):
     positions: list[int] = []
     writes_lists: bool = False
     model: int = 0
-    # Seconds from a recent event's arrival in the store to its lists being written.
+    # Seconds from a recent event's sending to its lists being written, or until now if they wait.
     freshness: float | None = None
+    lists_waiting: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,27 @@ class Roster:
     async def leave(self, name: str) -> None:
         await self._redis.run([("HDEL", self._members[0], name), ("ZREM", self._members[1], name)])
 
-    async def mark_listed(self, shards: Iterable[int], positions: Sequence[int]) -> None:
-        packed = msgspec.msgpack.encode(positions)
-        await self._redis.call(*script(_MARK, [self._keys.shared("listed")], packed, *shards))
+    async def mark_listed(
+        self, shards: Collection[int], positions: Sequence[int], lanes: Mapping[str, Sequence[int]]
+    ) -> None:
+        """All lists are written up to `positions`, if any, and those of some lanes further."""
+        marks = {"": positions} | {f"{lane}:": own for lane, own in lanes.items()}
+        key, encode = self._keys.shared("listed"), msgspec.msgpack.encode
+        await self._redis.run(
+            [
+                script(_MARK, [key], encode(own), *(f"{prefix}{shard}" for shard in shards))
+                for prefix, own in marks.items()
+                if own
+            ]
+        )
+
+    async def has_listed(self, lane: str, positions: Sequence[int]) -> bool:
+        """Whether every shard's lists in this lane are written up to these positions."""
+        shards = range(self._keys.shards)
+        fields = [field for shard in shards for field in (shard, f"{lane}:{shard}")]
+        marks = await self._redis.call("HMGET", self._keys.shared("listed"), *fields)
+        there = [bool(raw) and reached(msgspec.msgpack.decode(raw), positions) for raw in marks]
+        return all(there[2 * shard] or there[2 * shard + 1] for shard in shards)
 
     async def mark_swept(self, shards: Iterable[int], started: float) -> None:
         await self._redis.run([("HSET", self._keys.shared("swept"), s, started) for s in shards])

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from recommender.errors import Unavailable
 from store.database import Store
@@ -13,10 +13,17 @@ from streams.batch import Batch, Record
 from streams.broker import TIMEOUT_SECONDS, Broker
 from streams.offsets import Bookmarks
 
-# For each (topic, partition), the offset past some records.
-Receipt = dict[tuple[str, int], int]
 # Above any partition's number, so that at equal times a later record from a channel wins.
 _CHANNEL_PARTITION = 2**16 - 1
+# A larger request goes in pieces, so that others can come between them.
+_CHANNEL_RECORDS = 10_000
+
+
+class Receipt(NamedTuple):
+    # For each (topic, partition), the offset past some records.
+    ends: dict[tuple[str, int], int]
+    # None of them has an earlier record time, in ms.
+    since: int = 0
 
 
 class Inlet(Protocol):
@@ -35,15 +42,16 @@ class KafkaInlet:
         self._broker, self._bookmarks = broker, bookmarks
 
     async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> Receipt:
+        since = int(time.time() * 1000)
         ends = await self._broker.publish(topic, records)
-        return {(topic, partition): end for partition, end in ends.items()}
+        return Receipt({(topic, partition): end for partition, end in ends.items()}, since)
 
     async def everything(self) -> Receipt:
-        return await self._bookmarks.ends()
+        return Receipt(await self._bookmarks.ends())
 
     def lag(self, receipt: Receipt, progress: Sequence[Progress]) -> int:
         applied = self._bookmarks.applied(progress)
-        return sum(max(0, end - applied.get(place, 0)) for place, end in receipt.items())
+        return sum(max(0, end - applied.get(place, 0)) for place, end in receipt.ends.items())
 
 
 class ChannelInlet:
@@ -57,28 +65,43 @@ class ChannelInlet:
         # Offsets start from the clock, so that they rise across restarts too.
         first = max(self._offset, time.time_ns())
         self._offset, self._time = first + len(records), max(self._time, first // 1_000_000)
-        batch = [
-            Record(value, self._time, _CHANNEL_PARTITION, offset)
-            for offset, (_, value) in enumerate(records, first)
-        ]
-        stored = asyncio.Event()
+        sent, left = self._time, len(records)
+        self._waiting += left
+        try:
+            for start in range(0, len(records), _CHANNEL_RECORDS):
+                piece = [
+                    Record(value, sent, _CHANNEL_PARTITION, offset)
+                    for offset, (_, value) in enumerate(
+                        records[start : start + _CHANNEL_RECORDS], first + start
+                    )
+                ]
+                left -= len(piece)
+                await self._put(topic, piece)
+        finally:
+            self._waiting -= left
+        return Receipt({}, sent)
+
+    async def _put(self, topic: str, records: list[Record]) -> None:
+        stored, queued = asyncio.Event(), False
 
         def finish(_: bool) -> None:
-            self._waiting -= len(batch)
+            self._waiting -= len(records)
             stored.set()
 
         try:
             async with asyncio.timeout(2 * TIMEOUT_SECONDS):
-                await self._app.channels[topic].put(Batch(topic, batch, finish))
-                self._waiting += len(batch)
+                await self._app.channels[topic].put(Batch(topic, records, finish))
+                queued = True
                 await stored.wait()
         except TimeoutError:
             cause = self._store.redis.last_failure[1] or "the store did not answer in time"
             raise Unavailable(cause) from None
-        return {}
+        finally:
+            if not queued:
+                finish(False)
 
     async def everything(self) -> Receipt:
-        return {("", 0): self._offset}
+        return Receipt({("", 0): self._offset})
 
     def lag(self, receipt: Receipt, progress: Sequence[Progress]) -> int:
-        return self._waiting if receipt else 0
+        return self._waiting if receipt.ends else 0

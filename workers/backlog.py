@@ -1,4 +1,4 @@
-"""Whether events are coming in such numbers that lists had better wait for them."""
+"""Whether records come in such numbers that their lists should wait, and whether any are live."""
 
 import math
 import time
@@ -6,22 +6,32 @@ import time
 # So many waiting in Kafka, or taken within about one lull.
 _RECORDS, _LULL_SECONDS = 4000, 0.15
 # Writing even a few lists fills the cache of similarity rows, and keeping those up slows ingest by
-# a third. So lists wait altogether at first, and only in a long backlog take a share of the time.
+# a third. So bulk lists wait at first, and only in a long backlog take a share of the time.
 _PATIENCE_SECONDS, _LATER_SHARE = 120, 0.3
+_LIVE_BATCH_RECORDS, _LIVE_SECONDS = 32, 5
 
 
 class Backlog:
     def __init__(self) -> None:
-        self._recent = self._noted = self._until = self._lists_at = 0.0
+        self._recent = self._noted = self._until = self._lists_at = self._live_until = 0.0
 
     def note(self, taken: int, waiting: int) -> None:
         now = time.monotonic()
         self._recent = self._recent * math.exp((self._noted - now) / _LULL_SECONDS) + taken
         self._noted = now
+        if 0 < taken <= _LIVE_BATCH_RECORDS:
+            self.note_live()
         if self._recent + waiting >= _RECORDS:
             if now > self._until + 1:
                 self._lists_at = now + _PATIENCE_SECONDS
             self._until = now + _LULL_SECONDS
+
+    def note_live(self) -> None:
+        self._live_until = time.monotonic() + _LIVE_SECONDS
+
+    @property
+    def has_live_traffic(self) -> bool:
+        return time.monotonic() < self._live_until
 
     def __bool__(self) -> bool:
         return time.monotonic() < self._until

@@ -38,6 +38,7 @@ class Presence:
             me.model = 0 if replica.loading else replica.view.model
         if replica and writer:
             me.writes_lists, me.freshness = not replica.loading, writer.freshness
+            me.lists_waiting = writer.waiting is not None
         roll = await self._store.roster.call(me)
         if replica:
             await replica.use_model(roll.model)

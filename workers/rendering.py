@@ -16,15 +16,14 @@ class Renderer:
         self._view, self._keys, self._size = view, keys, size
 
     def user_lists(self, users: list[int], now: float) -> list[Write]:
-        """A user with no history has no list, and so reads the trending one."""
+        """In the users' order. A user with no history has no list, and reads the trending one."""
         view, state = self._view, self._view.state
-        writes, standing = [], state.standing
+        made: dict[int, ItemList] = {}
         groups: defaultdict[Recipe, list[int]] = defaultdict(list)
+        standing, ids = state.standing, state.users.ids
         for user in users:
             if standing[user]:
-                groups[view.recipe(state.users.ids[user])].append(user)
-            else:
-                writes.append(self._write(self._keys.user_lists, state.users.ids[user], None))
+                groups[view.recipe(ids[user])].append(user)
         for recipe, group in groups.items():
             items, scores, sources = view.engines[recipe.model].lists(
                 np.array(group, np.int32), self._size, recipe.method, recipe.diversity
@@ -33,9 +32,8 @@ class Renderer:
                 group, items.tolist(), scores.tolist(), sources, strict=True
             ):
                 entries = self._entries(own, own_scores, [None] * len(own))
-                made = ItemList(entries, source, recipe.model, now, recipe.variant)
-                writes.append(self._write(self._keys.user_lists, state.users.ids[user], made))
-        return writes
+                made[user] = ItemList(entries, source, recipe.model, now, recipe.variant)
+        return [self._write(self._keys.user_lists, ids[user], made.get(user)) for user in users]
 
     def item_lists(self, items: list[int], now: float) -> list[Write]:
         if not items:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import sys
 from collections.abc import AsyncIterator, Iterable
 from functools import partial
 
@@ -10,24 +11,29 @@ import numpy as np
 
 from recommender.engine import Engine
 from recommender.errors import MatineeError
-from recommender.live.packing import Damaged
+from recommender.live import tables
+from recommender.live.mirror import Touched
+from recommender.live.packing import Damaged, bundle
 from recommender.model import Model
-from store.catalogue import items_of
+from store.awaited import Notice, notice_in
 from store.connection import patiently
 from store.database import Store
 from store.journal import RELOAD, Gap
 from store.roster import reached
 from workers import snapshot
+from workers.changes import Change, Touch, live_records
+from workers.scheduling import Lane
 from workers.settings import WorkerSettings
-from workers.view import Change, View
+from workers.view import View
 from workers.waiting import Signal
 
 log = logging.getLogger(__name__)
 
 _ENTRIES_AT_ONCE = 16
+# Indexing this many takes a few milliseconds.
+_ITEMS_AT_ONCE = 200
 # Wake-ups can be missed, and a Redis that went back in time sends none.
 _CHECK_SECONDS = 1.0
-_NOTHING = np.empty(0, np.int32)
 
 
 class Replica:
@@ -145,38 +151,67 @@ class Replica:
 
     async def _follow(self, view: View, streams: Iterable[int]) -> list[int]:
         """Apply the next entries of these streams, and return those that may have more."""
-        store, catalogue = self._store, self._store.keys.catalogue_stream
+        catalogue, patches = self._store.keys.catalogue_stream, view.patches
         # The catalogue's stream is read last and applied first: it announces a new scale.
-        wanted = sorted({*streams, catalogue})
-        found = await store.journal.read({s: view.positions[s] for s in wanted}, _ENTRIES_AT_ONCE)
-        if not found:
-            return []
-        entries = []
-        for position, change in found.get(catalogue, ()):
-            if change != RELOAD:
-                entries += items_of(change)
-            elif position > self._reloads_seen:
+        wanted = {stream: view.positions[stream] for stream in sorted({*streams, catalogue})}
+        wanted[catalogue] = patches.position or wanted[catalogue]
+        found = await self._store.journal.read(wanted, _ENTRIES_AT_ONCE)
+        more = [stream for stream, own in found.items() if len(own) == _ENTRIES_AT_ONCE]
+        for position, change in found.pop(catalogue, ()):
+            if change == RELOAD and position > self._reloads_seen:
                 raise Gap("the store asked for it")
-        entries = list({entry.item: entry for entry in entries}.values())
-        records = b"".join(c for s in found if s != catalogue for _, c in found[s])
-
-        users, items, sent = _NOTHING, _NOTHING, np.inf
-        for target in (*self._twins, view):
-            if entries:
-                items = target.state.put_items(entries)
-            if records:
-                touched = await snapshot.apply(store, target.mirror, records)
-        if records:
-            users, items, sent = touched.users, np.concatenate([items, touched.items]), touched.sent
-        view.positions = [
-            found[s][-1][0] if s in found else p for s, p in enumerate(view.positions)
-        ]
-        if self.writes_lists:
-            withheld = [entry.item for entry in entries if entry.withheld]
-            view.changes.append(Change(view.positions, users, items, withheld, sent))
+            patches.add(position, b"" if change == RELOAD else change)
+        twins, most = [twin.state for twin in self._twins], _ITEMS_AT_ONCE
+        patched, touches = patches.apply(sys.maxsize if self.loading else most, twins, self.loading)
         if not self.loading:
-            self._note_full(users)
-        return [stream for stream, own in found.items() if len(own) == _ENTRIES_AT_ONCE]
+            view.content.refresh()
+        touches += await self._apply(view, [entry for own in found.values() for entry in own])
+        if found or patched:
+            ends = {s: own[-1][0] for s, own in found.items()} | {catalogue: patched}
+            view.positions = [ends.get(s) or old for s, old in enumerate(view.positions)]
+            if self.writes_lists:
+                view.changes.append(Change(view.positions, touches))
+        return [*more, catalogue] if patches else more
+
+    async def _apply(self, view: View, entries: list[tuple[int, bytes]]) -> list[Touch]:
+        """Apply entries of the shards' streams."""
+        notices, live, bulk = [], [], []
+        for position, entry in entries:
+            if notice := notice_in(entry):
+                notices.append(notice)
+            elif self.writes_lists and not self.loading:
+                # Merging is idempotent, so the live records of a mixed entry can come again.
+                live.append(live_records(entry, position))
+                bulk.append(b"" if live[-1] is entry else entry)
+            else:
+                bulk.append(entry)
+        touches = []
+        for lane, parts in (Lane.LIVE, live), (Lane.BULK, bulk):
+            if records := b"".join(parts):
+                touched = await self._merge(view, records)
+                touches.append(Touch(lane, touched.users, touched.items, touched.sent))
+                if not self.loading:
+                    self._note_full(touched.users)
+        if self.writes_lists:
+            touches += [await self._awaited(view, notice) for notice in notices]
+        return touches
+
+    async def _merge(self, view: View, records: bytes) -> Touched:
+        for target in (*self._twins, view):
+            touched = await snapshot.apply(self._store, target.mirror, records)
+        return touched
+
+    async def _awaited(self, view: View, notice: Notice) -> Touch:
+        # With no records, this only finds whose lists events under these ids touch.
+        touched = await self._merge(view, bundle((user, b"") for user in notice.users))
+        items = []
+        for user in touched.users.tolist():
+            records = tables.profile(view.state.tables, user)
+            recent = (records["recorded"] >= notice.since) & (records["rank"] >= tables.UNRATE_RANK)
+            items.append(records["item"][recent])
+        return Touch(
+            Lane(notice.lane), touched.users, np.concatenate([touched.items, *items]), awaited=True
+        )
 
     def _note_full(self, users: np.ndarray) -> None:
         state, limit = self.view.state, self._settings.history_limit

@@ -14,22 +14,13 @@ from recommender.live.mirror import Mirror
 from recommender.query import ItemList, Query, Ranked, SimilarBy
 from recommender.trials import Experiment, Variant
 from store.database import Facts
+from workers.changes import Change
+from workers.patches import PatchQueue
 from workers.settings import WorkerSettings
 
 # The list methods that need nothing but a user.
 VARIANT_METHODS = ("hybrid", "trending", "popular", "content")
 PLAIN = Variant(share=1)
-
-
-@dataclass(frozen=True)
-class Change:
-    """What one reading of the streams touched, and the positions that it reached."""
-
-    positions: list[int]
-    users: np.ndarray
-    items: np.ndarray
-    withheld: list[str]
-    sent: float
 
 
 @dataclass(frozen=True)
@@ -56,6 +47,7 @@ class View:
         self.content = ContentIndex(self.state)
         self.experiment = Experiment(settings.variants)
         self.positions: list[int] = []
+        self.patches = PatchQueue(self.state)
         # Kept until every shard's lists reflect them, in case this process takes a shard over.
         self.changes: deque[Change] = deque()
         self.model = 0

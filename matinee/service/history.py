@@ -19,7 +19,7 @@ _ANSWER_SECONDS = 2
 
 
 class Sample(msgspec.Struct, gc=False):
-    """A figure is null when its server did not answer; freshness also when no event came."""
+    """A figure is null when its server did not answer; freshness also when no list was due."""
 
     time: float
     records_per_second: float | None = None
@@ -62,7 +62,8 @@ class History:
         then, before = self._counted or (now - SAMPLE_SECONDS, records)
         self._counted = now, records
         sample.records_per_second = round(max(0, records - before) / (now - then), 2)
-        if records > before and (members := await if_answered(parts.store.roster.peek())):
+        members = await if_answered(parts.store.roster.peek()) or []
+        if records > before or any(member.lists_waiting for member in members):
             measured = [member.freshness for member in members if member.freshness is not None]
             sample.freshness = max(measured, default=None)
         return sample
