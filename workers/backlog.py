@@ -8,7 +8,7 @@ _RECORDS, _LULL_SECONDS = 4000, 0.15
 # Writing even a few lists fills the cache of similarity rows, and keeping those up slows ingest by
 # a third. So bulk lists wait at first, and only in a long backlog take a share of the time.
 _PATIENCE_SECONDS, _LATER_SHARE = 120, 0.3
-_LIVE_BATCH_RECORDS, _LIVE_SECONDS = 32, 5
+_LIVE_BATCH_RECORDS, _LIVE_SECONDS = 32, 1
 
 
 class Backlog:
