@@ -5,13 +5,14 @@
   replay      The same probes through a running service's HTTP calls
   predictors  The rating predictors beside Surprise called directly
   extremes    Everyone else's waiting times beside one huge user and one huge item
+  live        A live rating beside hides, a large catalogue load and an import
 
 With no arguments it runs speed, then quality. Each takes --help."""
 
 import importlib
 import sys
 
-NAMES = ("speed", "quality", "replay", "predictors", "extremes")
+NAMES = ("speed", "quality", "replay", "predictors", "extremes", "live")
 
 arguments = sys.argv[1:]
 if arguments in (["-h"], ["--help"]):
