@@ -111,7 +111,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
             if partition.topic in batches:
                 last = assignment.state_value(partition).lso or 0
                 batches[partition.topic].waiting += max(0, last - end)
-        return list(batches.values())
+        # Handing over waits for a busy agent, so a topic with a backlog goes last.
+        return sorted(batches.values(), key=lambda batch: len(batch.records) + batch.waiting)
 
     async def commit_quietly(self, offsets: dict[TopicPartition, int]) -> None:
         own = {p: offset for p, offset in offsets.items() if p in self._consumer.assignment()}
