@@ -18,6 +18,7 @@ async def migrate(store: Store) -> None:
     async for profiles in store.profiles.scan():
         changes = [(user, old, _without_future_times(old)) for user, old in profiles]
         await store.profiles.rewrite([change for change in changes if change[1] != change[2]])
+    await store.lists.migrate()
     await store.finish_migrating()
 
 

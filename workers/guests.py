@@ -51,7 +51,7 @@ class GuestExpiry:
             guests = [
                 number
                 for number, name in enumerate(state.users.ids[start : start + _AT_ONCE], start)
-                if name.startswith(self._prefix) and len(families.members(number)) == 1
+                if name.startswith(self._prefix) and not families.has_merges(number)
             ]
             cutoff = (time.time() - self._seconds) * 1000
             forgets, buried = [], []

@@ -13,7 +13,7 @@ from recommender.engine import Engine
 from recommender.errors import MatineeError
 from recommender.live import tables
 from recommender.live.mirror import Touched
-from recommender.live.packing import Damaged, bundle
+from recommender.live.packing import Damaged
 from recommender.model import Model
 from store.awaited import Notice, notice_in
 from store.connection import patiently
@@ -193,7 +193,7 @@ class Replica:
                 if not self.loading:
                     self._note_full(touched.users)
         if self.writes_lists:
-            touches += [await self._awaited(view, notice) for notice in notices]
+            touches += [self._awaited(view, notice) for notice in notices]
         return touches
 
     async def _merge(self, view: View, records: bytes) -> Touched:
@@ -201,17 +201,17 @@ class Replica:
             touched = await snapshot.apply(self._store, target.mirror, records)
         return touched
 
-    async def _awaited(self, view: View, notice: Notice) -> Touch:
-        # With no records, this only finds whose lists events under these ids touch.
-        touched = await self._merge(view, bundle((user, b"") for user in notice.users))
-        items = []
-        for user in touched.users.tolist():
+    def _awaited(self, view: View, notice: Notice) -> Touch:
+        known = view.state.users.find(user.decode() for user in notice.users)
+        users = np.fromiter(
+            view.mirror.families.with_accounts(known[known >= 0].tolist()), np.int32
+        )
+        items = [np.empty(0, np.int32)]
+        for user in users.tolist():
             records = tables.profile(view.state.tables, user)
             recent = (records["recorded"] >= notice.since) & (records["rank"] >= tables.UNRATE_RANK)
             items.append(records["item"][recent])
-        return Touch(
-            Lane(notice.lane), touched.users, np.concatenate([touched.items, *items]), awaited=True
-        )
+        return Touch(Lane(notice.lane), users, np.concatenate(items), awaited=True)
 
     def _note_full(self, users: np.ndarray) -> None:
         state, limit = self.view.state, self._settings.history_limit

@@ -14,11 +14,11 @@ _SHARE = 0.25
 class Sweep:
     def __init__(self, view: View, held: HeldLists, list_age: float) -> None:
         self._view, self._held, self._period = view, held, list_age / 2
-        # What is left of this pass, when it began, and the view's positions and models then.
+        # What is left of this pass, when it began, and the view's data and models then.
         self._users = self._items = np.empty(0, np.int64)
         self.running = False
         self.started = 0.0
-        self._positions: list[int] = []
+        self._data: list[int] = []
         self._models: list[int] = []
         self._next_turn = 0.0
 
@@ -26,7 +26,7 @@ class Sweep:
         """The seconds until its next turn, or None if nothing has changed since the last pass."""
         if self.running or self._models != self._present_models():
             return max(0.0, self._next_turn - time.monotonic())
-        if self._positions != self._view.positions:
+        if self._data != self._present_data():
             return max(0.0, self.started + self._period - time.time())
         return None
 
@@ -48,8 +48,11 @@ class Sweep:
         # The first pass also removes lists that an older copy of Redis has brought back.
         self._users = users[self._view.state.standing[users] > 0] if self.started else users
         self._items = self._held.items.all()
-        self._positions, self._models = self._view.positions, self._present_models()
+        self._data, self._models = self._present_data(), self._present_models()
         self.started = time.time()
+
+    def _present_data(self) -> list[int]:
+        return [*self._view.positions, self._view.state.recomputations]
 
     def _present_models(self) -> list[int]:
         return [self._view.model, *self._view.engines]

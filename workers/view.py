@@ -8,10 +8,9 @@ import msgspec
 import numpy as np
 
 from recommender.content.index import ContentIndex
-from recommender.content.similar import similar
 from recommender.engine import Engine
 from recommender.live.mirror import Mirror
-from recommender.query import ItemList, Query, Ranked, SimilarBy
+from recommender.query import ItemList, Query, Ranked
 from recommender.trials import Experiment, Variant
 from store.database import Facts
 from workers.changes import Change
@@ -84,9 +83,6 @@ class View:
         )
         ranked = self.engines[recipe.model].recommend(query)
         return ItemList(ranked.items, ranked.source, recipe.model, time.time(), recipe.variant)
-
-    def similar(self, item: str, n: int, by: SimilarBy, attributes: list[str]) -> ItemList:
-        return self.stamped(similar(self.content, item, n, by, attributes))
 
     def stamped(self, ranked: Ranked) -> ItemList:
         return ItemList(ranked.items, ranked.source, self.model, time.time())

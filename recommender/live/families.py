@@ -50,8 +50,8 @@ class Families:
         """These users, and all whose events may count for them."""
         return _closure(users, lambda user: self._guests.get(user, ()))
 
-    def members(self, user: int) -> set[int]:
-        return self.with_accounts([user]) | self.with_guests([user])
+    def has_merges(self, user: int) -> bool:
+        return user in self.merges or user in self._guests
 
 
 def _closure(users: Iterable[int], following: Callable[[int], Iterable[int]]) -> set[int]:

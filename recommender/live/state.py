@@ -62,6 +62,7 @@ class State:
         self.former_fields: set[str] = set()
         self.edits = 0
         self.merges = 0
+        self.recomputations = 0
 
         totals = np.zeros(1, tables.TOTALS)
         self.totals = totals[0]
@@ -195,6 +196,7 @@ class State:
         size = max(1, int(costs.cumsum().searchsorted(raters)))
         stats["row"][items[:size]] = tables.NO_ROW
         similarity.cache_rows(self.tables, items[:size])
+        self.recomputations += 1
         return items[size:]
 
     def cache_rows(self, raters: int) -> bool:
