@@ -40,7 +40,7 @@ groups:
         annotations:
           summary: "{{ $value }} records are waiting, and their number is not falling. Add agents."
       - alert: MatineeListsLate
-        expr: matinee_freshness_seconds > 10 and rate(matinee_records_total[2m]) > 0
+        expr: matinee_freshness_seconds > 10 and changes(matinee_freshness_seconds[2m]) > 0
         for: 10m
         labels: { severity: warning }
         annotations:

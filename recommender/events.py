@@ -63,7 +63,7 @@ DEFAULT_TYPES = {
     "like": EventType(3, 1.0, takes_off=True),
     "dislike": EventType(3, "lowest", takes_off=True),
     "purchase": EventType(2, 1.0, takes_off=True),
-    "cart": EventType(1.5, 0.7),
+    "cart": EventType(1.5, 0.65),
     "play": EventType(1.5, 0.6),
     "click": EventType(1, 0.4),
     "view": EventType(1, 0.25),

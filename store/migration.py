@@ -4,22 +4,41 @@ Opening it marks it as format 2 at once, which stops any process of the older re
 be repeated, so any number of processes may do it, and a crash only has it done again.
 """
 
+import contextlib
+
 from recommender.events import DAY_MS
-from recommender.live.packing import HEADER, Damaged, bundle, unpack
+from recommender.live.packing import HEADER, Damaged, bundle, unbundle, unpack
+from store.awaited import notice_in
 from store.database import Store
+from store.journal import Gap
 
 
 async def migrate(store: Store) -> None:
     """Catalogue entries need nothing: one with no stamps is older than any patch."""
     if not await store.is_migrating():
         return
-    # The streams hold the same records, with their old times. Loading does not need them.
-    await store.journal.trim(dict(enumerate(await store.journal.heads())))
+    # A gap means that another process has just done this.
+    with contextlib.suppress(Gap):
+        await _replace_streams(store)
     async for profiles in store.profiles.scan():
         changes = [(user, old, _without_future_times(old)) for user, old in profiles]
         await store.profiles.rewrite([change for change in changes if change[1] != change[2]])
     await store.lists.migrate()
     await store.finish_migrating()
+
+
+async def _replace_streams(store: Store) -> None:
+    """Entries whose lists are still to be written come again, with their times corrected."""
+    journal, shards = store.journal, range(store.keys.shards)
+    heads, starts = await journal.heads(), await journal.readable_from([0] * len(shards))
+    for shard, position in zip(shards, starts, strict=True):
+        while position < heads[shard]:
+            ((position, entry),) = (await journal.read({shard: position}, 1))[shard]
+            # A process that has finished already may have posted one.
+            entry = b"" if notice_in(entry) else entry
+            changes = {user: _without_future_times(own) for user, own in unbundle(entry)}
+            await store.profiles.append(changes, records=0)
+    await journal.trim({shard: heads[shard] for shard in shards})
 
 
 def _without_future_times(profile: bytes) -> bytes:

@@ -49,6 +49,14 @@ def bundle(profiles: Profiles) -> bytes:
     return b"".join([pack(len(user), len(records)) + user + records for user, records in profiles])
 
 
+def unbundle(packed: bytes) -> Profiles:
+    end = 0
+    while end < len(packed):
+        id_size, size = USER.unpack_from(packed, end)
+        start = end + USER.size + id_size
+        yield packed[start - id_size : start], packed[start : (end := start + size)]
+
+
 @dataclass(frozen=True)
 class Unpacked:
     """A bundle as columns, a row for each record."""

@@ -51,7 +51,7 @@ def examined(**settings):
         ("CLIENT PAUSE 60000 WRITE", "broken", "writes", "CLIENT UNPAUSE"),
         ("CONFIG SET requirepass other", "broken", "redis", "password"),
         ("HSET {facts} format 99", "broken", "store", "format 99"),
-        ("HSET {facts} format 1 shards 8", "broken", "agents", "--roles agents"),
+        ("HSET {facts} format 2 shards 8", "broken", "agents", "--roles agents"),
     ],
 )
 def test_each_fault_is_named_with_its_remedy(
@@ -77,7 +77,7 @@ def test_it_writes_nothing_and_prints_no_secret(server, redis):
     assert not at("broken", found) and [*at("warning", found)] == ["store"]
     assert redis.dbsize() == 0
 
-    redis.hset(FACTS, mapping={"format": 1, "shards": 8})
+    redis.hset(FACTS, mapping={"format": 2, "shards": 8})
     redis.zadd("matinee:{matinee:shared}:heartbeats", {"long gone": 1})
     changes = redis.info()["rdb_changes_since_last_save"]
     assert "agents" in at("broken", examined(redis=url))

@@ -1,6 +1,7 @@
 """What a live site sends: wrong clocks, shared devices, stock feeds and broken clients."""
 
 import json
+import random
 import time
 
 import httpx
@@ -203,3 +204,23 @@ def test_forgetting_an_id_that_nobody_has_says_so(service):
     assert service.call("DELETE", "/v1/users", user="u16 ")["forgotten"] is False
     assert len(stars(service, "u16")) == 12
     assert service.run("forget", "u16").stdout == "Forgot u16.\n"
+
+
+def test_a_popular_item_gains_a_new_neighbour_from_short_visits(service):
+    def visits(first, count, partner):
+        rng = random.Random(first)
+        for number in range(first, first + count):
+            items = [f"x{item}" for item in rng.sample(range(3000), 3)]
+            items[:2] = ["A", partner] if number % 2 else items[:2]
+            yield from ({"type": "view", "user": f"v{number}", "item": item} for item in items)
+
+    def nearest():
+        return ids(service.get("/v1/similar", item="A", by="ratings"))
+
+    send(service, *visits(0, 2000, "B"))
+    assert nearest()[0] == "B"
+    for first in range(2000, 10_000, 2000):
+        send(service, *visits(first, 2000, "C"))
+    assert nearest()[:2] == ids(stored(service, "similar:A"))[:2] == ["C", "B"]
+    send(service, *visits(10_000, 40, "D"))
+    wait_until(lambda: nearest()[2] == "D", "the row to be computed again")

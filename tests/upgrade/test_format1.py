@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from dev.server import wait_until
 from dev.service import Service
 from tests.service.support import exported, ids, rating, stored
 from tests.upgrade.format1 import Format1
@@ -63,8 +64,8 @@ def assert_whole(service):
         assert service.get("/v1/items", item=item["item"])["entry"] == item
     with service.redis() as client:
         assert client.smembers("matinee:hidden") == {b"hidden", b"deleted"}
-    listed = set(ids(stored(service, "recs:ann")))
-    assert "casino" in listed and not listed & {"heat", "hidden", "deleted"}
+    wait_until(lambda: "casino" in ids(stored(service, "recs:ann")), "the list to be ranked")
+    assert not set(ids(stored(service, "recs:ann"))) & {"heat", "hidden", "deleted"}
     assert stored(service, "recs:gone") is None
 
     # The removals and the merge still hold against events that come late.
