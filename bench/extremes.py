@@ -9,7 +9,7 @@ from itertools import count, cycle
 from bench.figures import heading, percentiles, row, seconds_of
 from dev.service import Service
 from matinee.cli.demo import film_ratings
-from matinee.cli.moving import send
+from matinee.cli.import_export import send
 from matinee.client import Client
 
 _MANY, _AT_ONCE, _SECONDS, _PAUSE = 100_000, 10_000, 10, 0.02

@@ -13,11 +13,11 @@ import surprise
 
 from matinee.cli.compare import read_catalogue
 from matinee.files import FileOptions, read_events
-from recommender.comparison import jobs, metrics
-from recommender.comparison.data import Plan, standing_ratings
-from recommender.predictors import registry
-from recommender.predictors.base import Ratings
-from recommender.tuning import Tuning
+from matinee.recommender.comparison import jobs, metrics
+from matinee.recommender.comparison.data import Plan, standing_ratings
+from matinee.recommender.predictors import registry
+from matinee.recommender.predictors.base import Ratings
+from matinee.recommender.schema.config import ModelConfig
 
 _KNNS = {
     "knn-basic": surprise.KNNBasic,
@@ -55,10 +55,10 @@ def directly(unfitted: surprise.AlgoBase, train: Ratings, test: Ratings) -> tupl
 
 
 def measure(name: str, ratings: Ratings, trial: int) -> list[float]:
-    plan, settings = Plan(genre_users=1), registry.settings_of(name, Tuning())
+    plan, settings = Plan(genre_users=1), registry.settings_of(name, ModelConfig())
     train, test = plan.parts(ratings, trial)
     # The served form goes first, and so pays for imports and compilation.
-    arrays = registry.train(name, train, Tuning())
+    arrays = registry.train(name, train, ModelConfig())
     scorer = registry.load(name, arrays, np.arange(train.n_items), jobs.Frozen(train))
     served = metrics.errors(test, jobs.predictions(jobs.folded_in(scorer, train), test))["rmse"]
     ours = jobs.run(jobs.Job(name, settings, trial), ratings, plan, time.process_time)
@@ -75,7 +75,7 @@ def main() -> None:
     parser.add_argument("--methods", default="all")
     given = parser.parse_args()
     events = read_events(given.ratings, FileOptions())
-    ratings = standing_ratings(events, read_catalogue(given.items, FileOptions()), Tuning())
+    ratings = standing_ratings(events, read_catalogue(given.items, FileOptions()), ModelConfig())
     print("| Method | RMSE | MAE | Served RMSE | Surprise's RMSE | Fit | Surprise's fit |")
     print("| --- |" + " ---: |" * 6)
     for name in registry.chosen(given.methods.split(",")):

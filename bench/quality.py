@@ -19,18 +19,18 @@ from scipy import linalg, sparse
 from matinee.cli.compare import read_catalogue
 from matinee.cli.demo import film_ratings
 from matinee.files import FileOptions, read_events
-from recommender.evaluation import metrics, replay
-from recommender.evaluation.protocol import Protocol
-from recommender.items import Item
-from recommender.learning import network
-from recommender.learning.history import Rerun
-from recommender.learning.network import fit as fit_blend
-from recommender.learning.samples import Samples
-from recommender.learning.trial import TOP
-from recommender.ranking import features
-from recommender.ranking.blend import DEFAULT, Blend
-from recommender.selection import top
-from recommender.tuning import Tuning
+from matinee.recommender.evaluation import metrics, runner
+from matinee.recommender.evaluation.protocol import Protocol
+from matinee.recommender.learning import network
+from matinee.recommender.learning.network import fit as fit_blend
+from matinee.recommender.learning.replay import Replay
+from matinee.recommender.learning.samples import TrainingSamples
+from matinee.recommender.learning.validation import TOP
+from matinee.recommender.numeric.top_k import top
+from matinee.recommender.ranking import features
+from matinee.recommender.ranking.blend import DEFAULT, RankingModel
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.items import Item
 
 # From a user's items, oldest first, to a score for every item.
 Scorer = Callable[[np.ndarray], np.ndarray]
@@ -97,14 +97,14 @@ def replay_peer(
     return lists
 
 
-def replay_ours(protocol: Protocol, rerun: Rerun, signals: list[str]) -> dict[str, np.ndarray]:
+def replay_ours(protocol: Protocol, replay: Replay, signals: list[str]) -> dict[str, np.ndarray]:
     starred = np.isfinite(protocol.events.rating).any()
-    methods = [*replay.METHODS, *(["svd"] if starred else [])]
+    methods = [*runner.METHODS, *(["svd"] if starred else [])]
     lists: dict[str, list[np.ndarray]] = defaultdict(list)
     in_use, blends = None, {}
     # The spy hands over the samples that the trainer learned from.
     with patch.object(network, "fit", wraps=network.fit) as spy:
-        for engine, user in replay.probes(protocol, rerun):
+        for engine, user in runner.probes(protocol, replay):
             if engine is not in_use:
                 samples = spy.call_args.args[0] if len(engine.blend.hidden) else None
                 in_use, blends = (
@@ -121,7 +121,7 @@ def replay_ours(protocol: Protocol, rerun: Rerun, signals: list[str]) -> dict[st
     return {name: np.concatenate(rows) for name, rows in lists.items()}
 
 
-def without(signal: str, samples: Samples | None) -> Blend:
+def without(signal: str, samples: TrainingSamples | None) -> RankingModel:
     """The blend learned again with that signal's features at zero. The candidates stay the same."""
     kept = features.BY_SIGNAL[features.SIGNALS.index(signal)] == 0
     blend = DEFAULT
@@ -165,9 +165,9 @@ def main() -> None:
         f"| Method | NDCG@10 | Hit rate | {groups} | Coverage | Diversity |\n| --- |"
         + " ---: |" * 7
     )
-    rerun = replay.start(protocol, catalogue, Tuning())
-    lists = replay_ours(protocol, rerun, features.SIGNALS if arguments.signals else [])
+    replay = runner.start(protocol, catalogue, ModelConfig())
+    lists = replay_ours(protocol, replay, features.SIGNALS if arguments.signals else [])
     lists["implicit ALS"] = replay_peer(protocol, als, lists["trending"])
     lists["EASE"] = replay_peer(protocol, ease, lists["trending"])
     for name in sorted(lists, key=lambda name: name.startswith("without")):
-        print_row(name, metrics.score(protocol, rerun.content, lists[name]))
+        print_row(name, metrics.score(protocol, replay.content, lists[name]))

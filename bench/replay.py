@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from dev.service import Service
-from matinee import loading
+from matinee import upload
 from matinee.client import Client
 from matinee.files import FileOptions, read_events
-from recommender.evaluation.protocol import Protocol
-from recommender.learning.trial import TOP, gains
+from matinee.recommender.evaluation.protocol import Protocol
+from matinee.recommender.learning.validation import TOP, gains
 
 
 def main() -> None:
@@ -22,14 +22,14 @@ def main() -> None:
     protocol = Protocol.of(read_events(arguments.ratings, FileOptions()))
     events, lists = protocol.events, []
     numbers = {item: number for number, item in enumerate(events.item_ids)}
-    lines = list(loading.event_lines(events, events.scale))
+    lines = list(upload.event_lines(events, events.scale))
 
     # The protocol says when to retrain, so the service must not choose other moments.
     with Service(scale=str(events.scale), auto_retrain=False) as service:
         service.run("import", "--items", arguments.items, "--wait")
         client = Client(service.url, None)
         for learn, retrain in protocol.steps():
-            loading.send_lines(client, "/v1/events", lines[learn], lambda _: None)
+            upload.send_lines(client, "/v1/events", lines[learn], lambda _: None)
             service.post("/v1/retrain" if retrain else "/v1/settle")
             if not retrain:
                 user = events.user_ids[events.user[learn.stop]]

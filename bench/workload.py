@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from matinee.cli.demo import film_ratings
-from matinee.loading import event_lines
-from recommender.events import DEFAULT_SCALE, RATE
-from recommender.table import EventTable
+from matinee.recommender.schema.event_table import EventTable
+from matinee.recommender.schema.events import DEFAULT_SCALE, RATE
+from matinee.upload import event_lines
 
 REAL_SIZE = 100_000
 _EVENTS_PER_USER, _GENRES, _TASTES = 50, 20, 50

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from dev.server import HOST, NativeServer, docker_answers, free_port, loopback_container, wait_until
 from matinee import programs
-from recommender.errors import MatineeError
+from matinee.recommender.schema.errors import MatineeError
 
 VERSION = "4.1.2"
 IMAGE = f"apache/kafka:{VERSION}"

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from matinee import programs
-from recommender.errors import MatineeError
+from matinee.recommender.schema.errors import MatineeError
 
 HOST = "127.0.0.1"
 _ports_given: set[int] = set()

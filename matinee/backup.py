@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from recommender.errors import BadInput
-from recommender.events import EventType, Scale
-from workers.settings import WorkerSettings
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.events import EventType, Scale
+from matinee.workers.settings import WorkerSettings
 
 FORMAT = 2
 # Not where a service runs, but what it does.
@@ -23,7 +23,7 @@ PORTABLE_SETTINGS = [
 _LINE_BYTES = 1024 * 1024
 
 
-class Header(msgspec.Struct, kw_only=True):
+class BackupHeader(msgspec.Struct, kw_only=True):
     matinee_backup: int = FORMAT
     scale: Scale | None
     types: dict[str, EventType]
@@ -33,7 +33,7 @@ class Header(msgspec.Struct, kw_only=True):
     patches: int | None = None
 
 
-class Footer(msgspec.Struct, forbid_unknown_fields=True):
+class BackupFooter(msgspec.Struct, forbid_unknown_fields=True):
     events: int
 
 
@@ -51,11 +51,11 @@ class Backup:
             first = last = next(lines, b"")
             if (version := msgspec.json.decode(first, type=_Version).matinee_backup) > FORMAT:
                 raise BadInput(f"{name} has backup format {version}: upgrade matinee to read it")
-            self.header = msgspec.json.decode(first, type=Header)
+            self.header = msgspec.json.decode(first, type=BackupHeader)
             self.patch_count, count = self.header.patches or self.header.items, 0
             for line in lines:
                 count, last = count + 1, line
-            self.event_count = msgspec.json.decode(last, type=Footer).events
+            self.event_count = msgspec.json.decode(last, type=BackupFooter).events
         except FileNotFoundError:
             raise BadInput(f"there is no file {name}") from None
         except (OSError, EOFError, zlib.error, msgspec.DecodeError, UnicodeDecodeError) as error:

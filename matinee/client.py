@@ -12,7 +12,7 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from recommender.errors import BadInput, MatineeError
+from matinee.recommender.schema.errors import BadInput, MatineeError
 
 _CONNECT_SECONDS, _ATTEMPTS = 5, 15
 _CHUNK_BYTES = 1024 * 1024

@@ -2,7 +2,7 @@
 
 import socket
 
-from recommender.errors import MatineeError
+from matinee.recommender.schema.errors import MatineeError
 
 
 def listen(host: str, port: int) -> socket.socket:

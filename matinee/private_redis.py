@@ -14,7 +14,7 @@ from typing import IO
 from urllib.parse import quote, unquote
 
 from matinee import programs, redis_programs
-from recommender.errors import MatineeError
+from matinee.recommender.schema.errors import MatineeError
 
 _SCHEME = "unix://"
 _LONGEST_SOCKET_PATH = 100

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import platformdirs
 
-from recommender.errors import MatineeError
+from matinee.recommender.schema.errors import MatineeError
 
 _COMPLETE = ".complete"
 

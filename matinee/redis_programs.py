@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from matinee import programs
-from recommender.errors import MatineeError
+from matinee.recommender.schema.errors import MatineeError
 
 _COMMANDS = ("valkey-server", "redis-server")
 _RECORD = "program.json"

@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from recommender.errors import BadInput
-from workers.settings import WorkerSettings
+from matinee.recommender.schema.errors import BadInput
+from matinee.workers.settings import WorkerSettings
 
 Role = Literal["agents", "trainer", "api"]
 SECRETS = ("api_key", "read_key", "kafka_password")

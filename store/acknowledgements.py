@@ -5,8 +5,8 @@ loses its latest changes, so a counter that is as high as it was vouches for eve
 Unlike the streams' heads, it cannot be lifted by new writes once it has fallen.
 """
 
-from store.connection import Connection, script
-from store.keys import Keys
+from matinee.store.connection import Connection, script
+from matinee.store.keys import Keys
 
 # By key.
 Counts = dict[str, int]

@@ -4,11 +4,19 @@ from collections.abc import AsyncIterator, Sequence
 
 import msgspec
 
-from recommender.errors import MatineeError
-from recommender.items import Item, StampedItem
-from store.connection import Connection
-from store.journal import STEP, Behind, Journal, Progress, Rejection, Span, read_progress
-from store.keys import Keys
+from matinee.recommender.schema.errors import MatineeError
+from matinee.recommender.schema.items import Item, StampedItem
+from matinee.store.changelog import (
+    STEP,
+    Behind,
+    Changelog,
+    Progress,
+    Rejection,
+    Span,
+    read_progress,
+)
+from matinee.store.connection import Connection
+from matinee.store.keys import Keys
 
 _ITEM, _STAMPED = msgspec.json.Decoder(Item), msgspec.json.Decoder(StampedItem)
 
@@ -35,8 +43,8 @@ def items_of(change: bytes) -> list[Item]:
 
 
 class Catalogue:
-    def __init__(self, redis: Connection, keys: Keys, journal: Journal) -> None:
-        self._redis, self._keys, self._journal = redis, keys, journal
+    def __init__(self, redis: Connection, keys: Keys, changelog: Changelog) -> None:
+        self._redis, self._keys, self._changelog = redis, keys, changelog
 
     async def get(self, ids: Sequence[str]) -> tuple[Progress, dict[str, Item]]:
         """Those entries that exist, and the progress to pass to `put`."""
@@ -64,7 +72,7 @@ class Catalogue:
             )
         ]
         reply = await self._redis.call(
-            *self._journal.step(
+            *self._changelog.step(
                 _PUT,
                 self._keys.catalogue_stream,
                 since.head,

@@ -15,7 +15,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.crc import key_slot
 
-from recommender.errors import BadInput, MatineeError, Unavailable
+from matinee.recommender.schema.errors import BadInput, MatineeError, Unavailable
 
 T = TypeVar("T")
 Command = tuple[Any, ...]
@@ -176,7 +176,7 @@ class Connection:
         return MatineeError(f"Redis at {self.address} answered: {error}")
 
 
-async def patiently(operation: Callable[[], Awaitable[T]]) -> T:
+async def with_retries(operation: Callable[[], Awaitable[T]]) -> T:
     """Repeat an idempotent operation for as long as a server is unavailable."""
     pause, complained = 0.05, -float("inf")
     while True:

@@ -5,18 +5,18 @@ from typing import Any, Self
 
 import msgspec
 
-from recommender.errors import MatineeError
-from recommender.events import EventType, Scale
-from store.catalogue import Catalogue
-from store.connection import Connection, script
-from store.journal import Journal
-from store.keys import Keys
-from store.lists import Lists
-from store.models import Models
-from store.profiles import Profiles
-from store.quality import Quality
-from store.roster import Roster
-from store.scale import Scales
+from matinee.recommender.schema.errors import MatineeError
+from matinee.recommender.schema.events import EventType, Scale
+from matinee.store.catalogue import Catalogue
+from matinee.store.changelog import Changelog
+from matinee.store.connection import Connection, script
+from matinee.store.keys import Keys
+from matinee.store.lists import Lists
+from matinee.store.membership import Membership
+from matinee.store.models import ModelStore
+from matinee.store.profiles import ProfileStore
+from matinee.store.quality import Quality
+from matinee.store.scale import Scales
 
 FORMAT = 2
 
@@ -33,7 +33,7 @@ return redis.call('HMGET', KEYS[1], 'format', 'shards')
 
 
 @dataclass(frozen=True)
-class Facts:
+class StoreSchema:
     """What stored records mean. `scale` is None until the first rating fixes it."""
 
     scale: Scale | None
@@ -57,12 +57,12 @@ def server_faults(info: dict[str, Any]) -> list[str]:
 class Store:
     def __init__(self, redis: Connection, keys: Keys) -> None:
         self.redis, self.keys = redis, keys
-        self.journal = Journal(redis, keys)
-        self.profiles = Profiles(redis, keys, self.journal)
-        self.catalogue = Catalogue(redis, keys, self.journal)
+        self.changelog = Changelog(redis, keys)
+        self.profiles = ProfileStore(redis, keys, self.changelog)
+        self.catalogue = Catalogue(redis, keys, self.changelog)
         self.lists = Lists(redis, keys)
-        self.roster = Roster(redis, keys)
-        self.models = Models(redis, keys)
+        self.membership = Membership(redis, keys)
+        self.models = ModelStore(redis, keys)
         self.quality = Quality(redis, keys)
         self.scales = Scales(redis, keys)
         self._facts = keys.shared("facts")
@@ -82,16 +82,18 @@ class Store:
         """Changes when a Redis restarts or fails over, which may have lost recent writes."""
         return {str(info["run_id"]) for info in await self.redis.info("server")}
 
-    async def facts(self) -> Facts:
+    async def facts(self) -> StoreSchema:
         fields = await self.redis.call("HGETALL", self._facts)
         types = {
             key[5:].decode(): msgspec.json.decode(raw, type=EventType)
             for key, raw in sorted(fields.items())
             if key.startswith(b"type:")
         }
-        return Facts(msgspec.json.decode(fields.get(b"scale", b"null"), type=Scale | None), types)
+        return StoreSchema(
+            msgspec.json.decode(fields.get(b"scale", b"null"), type=Scale | None), types
+        )
 
-    async def record(self, facts: Facts) -> Facts:
+    async def record(self, facts: StoreSchema) -> StoreSchema:
         """Add these types, fix the scale unless it is fixed, and return what then holds."""
         before = await self.facts()
         encode = msgspec.json.encode
@@ -105,12 +107,12 @@ class Store:
         if not commands:
             return before
         await self.redis.run(commands)
-        await self.journal.announce_reload()
+        await self.changelog.announce_reload()
         return await self.facts()
 
     async def change_scale(self, old: Scale, new: Scale) -> None:
         await self.scales.change(old, new)
-        await self.journal.announce_reload()
+        await self.changelog.announce_reload()
 
     async def is_migrating(self) -> bool:
         return bool(await self.redis.call("HEXISTS", self._facts, "migrating-from"))

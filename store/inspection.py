@@ -4,9 +4,9 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any
 
-from recommender.errors import MatineeError
-from store.connection import Connection, script
-from store.keys import Keys
+from matinee.recommender.schema.errors import MatineeError
+from matinee.store.connection import Connection, script
+from matinee.store.keys import Keys
 
 # Redis takes a script without the no-writes flag for a write, and so refuses it when it is full,
 # a replica, or unable to save.

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from recommender.query import ItemList
-from store.connection import Command, Connection, script
-from store.keys import Keys
+from matinee.recommender.schema.query import ItemList
+from matinee.store.connection import Command, Connection, script
+from matinee.store.keys import Keys
 
 # Lists mostly replace others, and must be written before the streams can be trimmed.
 _VERSIONS = """#!lua flags=allow-oom

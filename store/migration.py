@@ -6,11 +6,11 @@ be repeated, so any number of processes may do it, and a crash only has it done 
 
 import contextlib
 
-from recommender.events import DAY_MS
-from recommender.live.packing import HEADER, Damaged, bundle, unbundle, unpack
-from store.awaited import notice_in
-from store.database import Store
-from store.journal import Gap
+from matinee.recommender.live.codec import HEADER, CorruptRecords, bundle, unbundle, unpack
+from matinee.recommender.schema.events import DAY_MS
+from matinee.store.changelog import Gap
+from matinee.store.database import Store
+from matinee.store.wait_notices import notice_in
 
 
 async def migrate(store: Store) -> None:
@@ -29,16 +29,16 @@ async def migrate(store: Store) -> None:
 
 async def _replace_streams(store: Store) -> None:
     """Entries whose lists are still to be written come again, with their times corrected."""
-    journal, shards = store.journal, range(store.keys.shards)
-    heads, starts = await journal.heads(), await journal.readable_from([0] * len(shards))
+    changelog, shards = store.changelog, range(store.keys.shards)
+    heads, starts = await changelog.heads(), await changelog.readable_from([0] * len(shards))
     for shard, position in zip(shards, starts, strict=True):
         while position < heads[shard]:
-            ((position, entry),) = (await journal.read({shard: position}, 1))[shard]
+            ((position, entry),) = (await changelog.read({shard: position}, 1))[shard]
             # A process that has finished already may have posted one.
             entry = b"" if notice_in(entry) else entry
             changes = {user: _without_future_times(own) for user, own in unbundle(entry)}
             await store.profiles.append(changes, records=0)
-    await journal.trim({shard: heads[shard] for shard in shards})
+    await changelog.trim({shard: heads[shard] for shard in shards})
 
 
 def _without_future_times(profile: bytes) -> bytes:
@@ -46,7 +46,7 @@ def _without_future_times(profile: bytes) -> bytes:
     packed = bytearray(bundle([(b"", profile)]))
     try:
         unpacked = unpack(bytes(packed))
-    except Damaged:
+    except CorruptRecords:
         return profile
     ahead = unpacked.headers["time"] - unpacked.headers["recorded"]
     for start in unpacked.starts[(ahead > 0) & (ahead <= DAY_MS)].tolist():

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from recommender.errors import BadInput
-from store.connection import Connection, script
-from store.keys import Keys
+from matinee.recommender.schema.errors import BadInput
+from matinee.store.connection import Connection, script
+from matinee.store.keys import Keys
 
 LEASE_SECONDS = 10
 KEPT_MODELS = 5
@@ -72,14 +72,14 @@ class Report(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Requests:
+class TrainingRequests:
     """Tickets for retraining: a training that began after ticket n was given out answers it."""
 
     asked: int
     answered: int
 
 
-class Models:
+class ModelStore:
     def __init__(self, redis: Connection, keys: Keys) -> None:
         self._redis = redis
         self._keys = [keys.shared(name) for name in ("lease", "training", "reports", "models")]
@@ -99,9 +99,9 @@ class Models:
     async def ask(self) -> int:
         return await self._redis.call("HINCRBY", self._training, "asked", 1)
 
-    async def requests(self) -> Requests:
+    async def requests(self) -> TrainingRequests:
         counts = await self._redis.call("HMGET", self._training, "asked", "answered")
-        return Requests(*(int(count or 0) for count in counts))
+        return TrainingRequests(*(int(count or 0) for count in counts))
 
     async def publish(
         self, token: str, ticket: int, report: Report, model: bytes, pinned: Collection[int]

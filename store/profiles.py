@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import AsyncIterator, Sequence
 
-from recommender.live.packing import USER, bundle
-from store.connection import Connection, script
-from store.journal import STEP, Behind, Journal, Rejection, Span
-from store.keys import Keys
+from matinee.recommender.live.codec import USER, bundle
+from matinee.store.changelog import STEP, Behind, Changelog, Rejection, Span
+from matinee.store.connection import Connection, script
+from matinee.store.keys import Keys
 
 _APPEND = (
     STEP
@@ -44,9 +44,9 @@ return 1
 _USERS_AT_ONCE = 200
 
 
-class Profiles:
-    def __init__(self, redis: Connection, keys: Keys, journal: Journal) -> None:
-        self._redis, self._keys, self._journal = redis, keys, journal
+class ProfileStore:
+    def __init__(self, redis: Connection, keys: Keys, changelog: Changelog) -> None:
+        self._redis, self._keys, self._changelog = redis, keys, changelog
         self._prefixes = [keys.profiles(shard) for shard in range(keys.shards)]
 
     async def append(
@@ -68,7 +68,7 @@ class Profiles:
         first = next((shard for shard, own in enumerate(by_shard) if own), 0)
         replies = await self._redis.run(
             [
-                self._journal.step(
+                self._changelog.step(
                     _APPEND,
                     shard,
                     self._prefixes[shard],

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from recommender.trials import Observation, Tally
-from store.connection import Connection, script
-from store.keys import Keys
+from matinee.recommender.evaluation.experiments import Observation, VariantCounts
+from matinee.store.connection import Connection, script
+from matinee.store.keys import Keys
 
 KEPT_HOURS = 14 * 24
 
@@ -69,8 +69,10 @@ class Quality:
         found = await self._counts([f"hits:{hour}" for hour in hours])
         return [Hour(h * 3600, **counts) for h, counts in zip(hours, found, strict=True) if counts]
 
-    async def tallies(self, trials: Sequence[str]) -> list[Tally]:
-        return [Tally(**counts) for counts in await self._counts([f"trial:{t}" for t in trials])]
+    async def tallies(self, trials: Sequence[str]) -> list[VariantCounts]:
+        return [
+            VariantCounts(**counts) for counts in await self._counts([f"trial:{t}" for t in trials])
+        ]
 
     async def forget(self, users: Sequence[bytes]) -> None:
         await self._redis.run([("HDEL", self._users, user) for user in users])

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from recommender.events import Scale
-from store.connection import Connection, script
-from store.keys import Keys
+from matinee.recommender.schema.events import Scale
+from matinee.store.connection import Connection, script
+from matinee.store.keys import Keys
 
 _RECENT_RATINGS, _KEPT_SECONDS = 2000, 86_400
 _STEADY_RATINGS, _STEADY_SHARE = 10, 0.05

@@ -11,8 +11,8 @@ from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from recommender.errors import MatineeError
-from streams.broker import Address, Topics
+from matinee.recommender.schema.errors import MatineeError
+from matinee.streams.broker import Address, Topics
 
 log = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from recommender.intake import (
+from matinee.recommender.live.intake import (
     Delivered,
     Packed,
     Refusal,
@@ -25,12 +25,12 @@ from recommender.intake import (
     has_own_time,
     read_patches,
 )
-from store.database import Store
-from store.journal import Rejection
-from streams.batch import Batch
-from streams.broker import Broker
-from streams.gate import Gate
-from streams.receiving import ReadTimes
+from matinee.store.changelog import Rejection
+from matinee.store.database import Store
+from matinee.streams.batch import Batch
+from matinee.streams.broker import Broker
+from matinee.streams.read_times import ReadTimes
+from matinee.streams.validator import EventValidator
 
 _REJECTED_VALUE_BYTES = 8000
 
@@ -47,15 +47,17 @@ class Hooks:
 
 
 class Ingest:
-    def __init__(self, store: Store, broker: Broker | None, gate: Gate, hooks: Hooks) -> None:
-        self._store, self._broker, self._gate, self._hooks = store, broker, gate, hooks
+    def __init__(
+        self, store: Store, broker: Broker | None, validator: EventValidator, hooks: Hooks
+    ) -> None:
+        self._store, self._broker, self._validator, self._hooks = store, broker, validator, hooks
         self.read_times = ReadTimes(broker) if broker else None
 
     async def ratings(self, batch: Batch) -> None:
         hooks, pending = self._hooks, len(batch.records) + batch.waiting
         hooks.note_backlog(len(batch.records), batch.waiting)
         now = self._first_read(batch)
-        packed = await self._gate.pack(batch.records, now, hooks.full_users())
+        packed = await self._validator.pack(batch.records, now, hooks.full_users())
         await self._note_undated(batch, packed.undated, now)
         rejections = await reject(self._broker, batch.topic, packed.refused)
         observed = await hooks.observe(packed)
@@ -65,7 +67,7 @@ class Ingest:
         )
         hooks.note_backlog(0, pending)
         if new:
-            await self._gate.count(packed)
+            await self._validator.count(packed)
             if observed:
                 await observed()
 

@@ -8,11 +8,11 @@ from typing import Any
 import faust
 from faust.app.base import BootStrategy
 
-from store.connection import patiently
-from store.journal import Behind
-from streams.batch import Batch, Work
-from streams.broker import Address
-from streams.consumer import SESSION_SECONDS, BatchConsumer, Resume
+from matinee.store.changelog import Behind
+from matinee.store.connection import with_retries
+from matinee.streams.batch import Batch, Work
+from matinee.streams.broker import Address
+from matinee.streams.consumer import SESSION_SECONDS, BatchConsumer, Resume
 
 
 class _Boot(BootStrategy):
@@ -56,7 +56,7 @@ class AgentApp(faust.App):
         async def agent(batches: AsyncIterable[Batch]) -> None:
             async for batch in batches:
                 try:
-                    await patiently(partial(work, batch))
+                    await with_retries(partial(work, batch))
                 except Behind:
                     batch.finish(False)
                 except Exception as error:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from recommender.intake import Delivered
-from store.journal import Span
+from matinee.recommender.live.intake import Delivered
+from matinee.store.changelog import Span
 
 
 class Record(msgspec.Struct, gc=False):

@@ -14,9 +14,9 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
-from recommender import limits
-from recommender.errors import MatineeError, Unavailable
-from recommender.intake import Delivered
+from matinee.recommender.live.intake import Delivered
+from matinee.recommender.schema import limits
+from matinee.recommender.schema.errors import MatineeError, Unavailable
 
 TIMEOUT_SECONDS = 15
 

@@ -19,10 +19,10 @@ from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssigno
 from faust.transport.drivers import aiokafka as driver
 from faust.types.tuples import TP, ConsumerMessage
 
-from recommender.errors import MatineeError
-from store.journal import Span
-from streams.batch import Batch, Record
-from streams.broker import Address
+from matinee.recommender.schema.errors import MatineeError
+from matinee.store.changelog import Span
+from matinee.streams.batch import Batch, Record
+from matinee.streams.broker import Address
 
 T = TypeVar("T")
 Resume = Callable[[list[TopicPartition]], Awaitable[dict[TopicPartition, int]]]

@@ -9,17 +9,17 @@ from collections.abc import Callable
 
 import msgspec
 
-from recommender import limits
-from recommender.decoding import decode
-from recommender.errors import BadInput, MatineeError
-from recommender.events import Id, id_bytes
-from recommender.intake import Refusal
-from recommender.query import ItemList, Query
-from store.database import Store
-from streams.admin import ReplyTopics
-from streams.agents import reject
-from streams.batch import Batch
-from streams.broker import Broker
+from matinee.recommender.live.intake import Refusal
+from matinee.recommender.schema import limits
+from matinee.recommender.schema.decoding import decode
+from matinee.recommender.schema.errors import BadInput, MatineeError
+from matinee.recommender.schema.events import Id, id_bytes
+from matinee.recommender.schema.query import ItemList, Query
+from matinee.store.database import Store
+from matinee.streams.admin import ReplyTopics
+from matinee.streams.agents import reject
+from matinee.streams.batch import Batch
+from matinee.streams.broker import Broker
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Lookup:
                 await asyncio.wait(self._sending, return_when=asyncio.FIRST_COMPLETED)
         if refused:
             rejections = await reject(self._broker, batch.topic, refused)
-            await self._store.journal.note_rejections(rejections)
+            await self._store.changelog.note_rejections(rejections)
 
     def _reply(self, envelope: _Envelope, request: bytes | None) -> tuple[str, bytes]:
         topic, wanted = self._broker.topics.replies, envelope.reply_to

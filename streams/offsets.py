@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from aiokafka import TopicPartition
 
-from recommender.errors import MatineeError
-from store.database import Store
-from store.journal import Progress, applied_offsets
-from streams.batch import Batch, Work
-from streams.broker import Broker
-from streams.lookup import MAX_AGE_MS
+from matinee.recommender.schema.errors import MatineeError
+from matinee.store.changelog import Progress, applied_offsets
+from matinee.store.database import Store
+from matinee.streams.batch import Batch, Work
+from matinee.streams.broker import Broker
+from matinee.streams.lookup import MAX_AGE_MS
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _WAY_OUT = (
 )
 
 
-class Bookmarks:
+class OffsetTracker:
     def __init__(self, store: Store, broker: Broker, accept_loss: bool) -> None:
         self._store, self._broker, self._accept_loss = store, broker, accept_loss
         keys, topics = store.keys, broker.topics
@@ -39,7 +39,7 @@ class Bookmarks:
 
     async def resume(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
         await self.audit()
-        applied = self.applied(await self._store.journal.progress())
+        applied = self.applied(await self._store.changelog.progress())
         offsets = {p: applied.get(p, 0) for p in partitions if p.topic in self._streams}
         if requests := [p for p in partitions if p not in offsets]:
             ends = await self._broker.ends(requests)
@@ -65,7 +65,7 @@ class Bookmarks:
         broker, store = self._broker, self._store
         # In this order, an agent that works meanwhile, even on a new partition, fails no check.
         beginnings = await broker.beginnings(await broker.partitions(*self._streams))
-        applied = self.applied(await store.journal.progress())
+        applied = self.applied(await store.changelog.progress())
         partitions = await broker.partitions(*self._streams)
         ends, firsts = await broker.ends(partitions), await broker.first_since(partitions, 0)
         known = {topic: await store.first_records(topic) for topic in self._streams}
@@ -85,6 +85,6 @@ class Bookmarks:
             if problem:
                 log.warning("Going on although %s", problem)
                 await store.note_lost_records()
-                await store.journal.set_offset(self._streams[topic], partition, beginning)
+                await store.changelog.set_offset(self._streams[topic], partition, beginning)
             if first != mark and (first or problem):
                 await store.set_first_record(topic, partition, first or (-1, 0))

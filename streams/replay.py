@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import msgspec
 
-from recommender.intake import Rules, apply_patches, read_patches
-from recommender.items import Item
-from streams.broker import Broker
-from streams.receiving import ReadTimes
+from matinee.recommender.live.intake import Rules, apply_patches, read_patches
+from matinee.recommender.schema.items import Item
+from matinee.streams.broker import Broker
+from matinee.streams.read_times import ReadTimes
 
 
 class _Rejected(msgspec.Struct):
@@ -18,7 +18,7 @@ class _Rejected(msgspec.Struct):
     reason: str
 
 
-class Replay:
+class TopicReplay:
     """Reads up to the ends that the topics had when `read` began."""
 
     def __init__(self, broker: Broker, rules: Rules) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from recommender.live.packing import bundle, unpack
-from workers.scheduling import Lane
+from matinee.recommender.live.codec import bundle, unpack
+from matinee.workers.scheduler import Lane
 
 # The most records of one stream entry that are live, and the most that were sent at one moment.
 LIVE_RECORDS, _LIVE_TOGETHER = 64, 32

@@ -9,23 +9,23 @@ from functools import partial
 
 import numpy as np
 
-from recommender.engine import Engine
-from recommender.errors import MatineeError
-from recommender.live import tables
-from recommender.live.mirror import Touched
-from recommender.live.packing import Damaged
-from recommender.model import Model
-from store.awaited import Notice, notice_in
-from store.connection import patiently
-from store.database import Store
-from store.journal import RELOAD, Gap
-from store.roster import reached
-from workers import snapshot
-from workers.changes import Change, Touch, live_records
-from workers.scheduling import Lane
-from workers.settings import WorkerSettings
-from workers.view import View
-from workers.waiting import Signal
+from matinee.recommender.live import tables
+from matinee.recommender.live.applier import Touched
+from matinee.recommender.live.codec import CorruptRecords
+from matinee.recommender.schema.errors import MatineeError
+from matinee.recommender.serving.engine import Engine
+from matinee.recommender.serving.model import TrainedModel
+from matinee.store.changelog import RELOAD, Gap
+from matinee.store.connection import with_retries
+from matinee.store.database import Store
+from matinee.store.membership import reached
+from matinee.store.wait_notices import Notice, notice_in
+from matinee.workers import snapshot
+from matinee.workers.changes import Change, Touch, live_records
+from matinee.workers.scheduler import Lane
+from matinee.workers.serving_state import ServingState
+from matinee.workers.settings import WorkerSettings
+from matinee.workers.waiting import Signal
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Replica:
     where the stored lists stand, and so learns which of them a crash left unwritten.
     """
 
-    view: View
+    serving: ServingState
 
     def __init__(self, store: Store, settings: WorkerSettings, writes_lists: bool) -> None:
         self._store, self._settings, self.writes_lists = store, settings, writes_lists
@@ -53,7 +53,7 @@ class Replica:
         self.steady = asyncio.Lock()
         # Users who have reached the limit on their history.
         self.full_users: set[bytes] = set()
-        self._twins: list[View] = []
+        self._twins: list[ServingState] = []
         self._woken: set[int] = set()
         self._wake = Signal()
         self._reload_wanted = False
@@ -65,7 +65,7 @@ class Replica:
     @property
     def positions(self) -> list[int]:
         """How far the streams may be trimmed, as far as this process is concerned."""
-        return [0] * len(self._store.keys.streams) if self.loading else self.view.positions
+        return [0] * len(self._store.keys.streams) if self.loading else self.serving.positions
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -79,9 +79,9 @@ class Replica:
                     if self._reload_wanted:
                         raise Gap("Redis has restarted, or has changed beside its streams")
                     async with self.steady:
-                        more = await patiently(partial(self._follow, self.view, streams))
+                        more = await with_retries(partial(self._follow, self.serving, streams))
                     self.wake(more)
-                except (Gap, Damaged) as reason:
+                except (Gap, CorruptRecords) as reason:
                     log.info("Loading the store again: %s", reason)
                     await self.load()
                 self.changed.set()
@@ -96,7 +96,7 @@ class Replica:
         self.wake([0])
 
     async def _listen(self) -> None:
-        async for stream in self._store.journal.wakeups():
+        async for stream in self._store.changelog.wakeups():
             self.wake([stream])
 
     async def _tick(self) -> None:
@@ -108,9 +108,13 @@ class Replica:
         """The streams show neither lists lost in a restart, nor facts fixed just before a crash."""
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            view = self.view
-            found = await patiently(self._store.servers), await patiently(self._store.facts)
-            if view is self.view and not self.loading and found != (self._servers, view.facts):
+            serving = self.serving
+            found = await with_retries(self._store.servers), await with_retries(self._store.facts)
+            if (
+                serving is self.serving
+                and not self.loading
+                and found != (self._servers, serving.facts)
+            ):
                 self.reload_soon()
 
     async def load(self) -> None:
@@ -119,43 +123,45 @@ class Replica:
         while True:
             self._reload_wanted = False
             with contextlib.suppress(Gap):
-                self.view = await patiently(self._load)
+                self.serving = await with_retries(self._load)
                 break
         self.loading = False
         self.full_users = set()
-        self._note_full(np.arange(len(self.view.state.users)))
+        self._note_full(np.arange(len(self.serving.state.users)))
 
-    async def _load(self) -> View:
-        journal, self._servers = self._store.journal, await self._store.servers()
-        heads, roll = await journal.heads(), await self._store.roster.call()
-        positions = await journal.readable_from(roll.all_listed if self.writes_lists else heads)
+    async def _load(self) -> ServingState:
+        changelog, self._servers = self._store.changelog, await self._store.servers()
+        heads, cluster = await changelog.heads(), await self._store.membership.call()
+        positions = await changelog.readable_from(
+            cluster.all_listed if self.writes_lists else heads
+        )
         self._reloads_seen = heads[-1]
-        view = await self._empty_view()
-        view.positions = positions
-        await snapshot.load(self._store, view.mirror)
+        serving = await self._empty_state()
+        serving.positions = positions
+        await snapshot.load(self._store, serving.applier)
         if self.writes_lists:
             # On a cluster, lists' versions can outlive the streams that they were counted from.
-            await journal.touch()
-        heads = await journal.heads()
-        while not reached(view.positions, heads):
-            await self._follow(view, self._store.keys.streams)
-            heads = list(map(min, heads, await journal.heads()))
+            await changelog.touch()
+        heads = await changelog.heads()
+        while not reached(serving.positions, heads):
+            await self._follow(serving, self._store.keys.streams)
+            heads = list(map(min, heads, await changelog.heads()))
         self._unusable.clear()
-        await self._use_models(view, (await self._store.roster.call()).model)
-        view.content.refresh()
-        return view
+        await self._use_models(serving, (await self._store.membership.call()).model)
+        serving.content.refresh()
+        return serving
 
-    async def _empty_view(self) -> View:
+    async def _empty_state(self) -> ServingState:
         facts = await self._store.facts()
-        return View(snapshot.empty_mirror(self._settings, facts), facts, self._settings)
+        return ServingState(snapshot.empty_applier(self._settings, facts), facts, self._settings)
 
-    async def _follow(self, view: View, streams: Iterable[int]) -> list[int]:
+    async def _follow(self, serving: ServingState, streams: Iterable[int]) -> list[int]:
         """Apply the next entries of these streams, and return those that may have more."""
-        catalogue, patches = self._store.keys.catalogue_stream, view.patches
+        catalogue, patches = self._store.keys.catalogue_stream, serving.patches
         # The catalogue's stream is read last and applied first: it announces a new scale.
-        wanted = {stream: view.positions[stream] for stream in sorted({*streams, catalogue})}
+        wanted = {stream: serving.positions[stream] for stream in sorted({*streams, catalogue})}
         wanted[catalogue] = patches.position or wanted[catalogue]
-        found = await self._store.journal.read(wanted, _ENTRIES_AT_ONCE)
+        found = await self._store.changelog.read(wanted, _ENTRIES_AT_ONCE)
         more = [stream for stream, own in found.items() if len(own) == _ENTRIES_AT_ONCE]
         for position, change in found.pop(catalogue, ()):
             if change == RELOAD and position > self._reloads_seen:
@@ -164,16 +170,16 @@ class Replica:
         twins, most = [twin.state for twin in self._twins], _ITEMS_AT_ONCE
         patched, touches = patches.apply(sys.maxsize if self.loading else most, twins, self.loading)
         if not self.loading:
-            view.content.refresh()
-        touches += await self._apply(view, [entry for own in found.values() for entry in own])
+            serving.content.refresh()
+        touches += await self._apply(serving, [entry for own in found.values() for entry in own])
         if found or patched:
             ends = {s: own[-1][0] for s, own in found.items()} | {catalogue: patched}
-            view.positions = [ends.get(s) or old for s, old in enumerate(view.positions)]
+            serving.positions = [ends.get(s) or old for s, old in enumerate(serving.positions)]
             if self.writes_lists:
-                view.changes.append(Change(view.positions, touches))
+                serving.changes.append(Change(serving.positions, touches))
         return [*more, catalogue] if patches else more
 
-    async def _apply(self, view: View, entries: list[tuple[int, bytes]]) -> list[Touch]:
+    async def _apply(self, serving: ServingState, entries: list[tuple[int, bytes]]) -> list[Touch]:
         """Apply entries of the shards' streams."""
         notices, live, bulk = [], [], []
         for position, entry in entries:
@@ -188,33 +194,33 @@ class Replica:
         touches = []
         for lane, parts in (Lane.LIVE, live), (Lane.BULK, bulk):
             if records := b"".join(parts):
-                touched = await self._merge(view, records)
+                touched = await self._merge(serving, records)
                 touches.append(Touch(lane, touched.users, touched.items, touched.sent))
                 if not self.loading:
                     self._note_full(touched.users)
         if self.writes_lists:
-            touches += [self._awaited(view, notice) for notice in notices]
+            touches += [self._awaited(serving, notice) for notice in notices]
         return touches
 
-    async def _merge(self, view: View, records: bytes) -> Touched:
-        for target in (*self._twins, view):
-            touched = await snapshot.apply(self._store, target.mirror, records)
+    async def _merge(self, serving: ServingState, records: bytes) -> Touched:
+        for target in (*self._twins, serving):
+            touched = await snapshot.apply(self._store, target.applier, records)
         return touched
 
-    def _awaited(self, view: View, notice: Notice) -> Touch:
-        known = view.state.users.find(user.decode() for user in notice.users)
+    def _awaited(self, serving: ServingState, notice: Notice) -> Touch:
+        known = serving.state.users.find(user.decode() for user in notice.users)
         users = np.fromiter(
-            view.mirror.families.with_accounts(known[known >= 0].tolist()), np.int32
+            serving.applier.identities.with_accounts(known[known >= 0].tolist()), np.int32
         )
         items = [np.empty(0, np.int32)]
         for user in users.tolist():
-            records = tables.profile(view.state.tables, user)
+            records = tables.profile(serving.state.tables, user)
             recent = (records["recorded"] >= notice.since) & (records["rank"] >= tables.UNRATE_RANK)
             items.append(records["item"][recent])
         return Touch(Lane(notice.lane), users, np.concatenate(items), awaited=True)
 
     def _note_full(self, users: np.ndarray) -> None:
-        state, limit = self.view.state, self._settings.history_limit
+        state, limit = self.serving.state, self._settings.history_limit
         if state.totals["longest"] >= limit:
             candidates = {*users[state.standing[users] >= limit].tolist()}
             candidates.update(state.users.find(user.decode() for user in self.full_users).tolist())
@@ -227,41 +233,44 @@ class Replica:
     async def use_model(self, current: int) -> None:
         if not self.loading:
             async with self._changing_models:
-                await self._use_models(self.view, current)
+                await self._use_models(self.serving, current)
 
-    async def _use_models(self, view: View, current: int) -> None:
+    async def _use_models(self, serving: ServingState, current: int) -> None:
         wanted = {current, *self._settings.pinned_models} - {0} - self._unusable
-        if wanted == view.engines.keys() - {0} and view.model == (current in wanted) * current:
+        if (
+            wanted == serving.engines.keys() - {0}
+            and serving.model == (current in wanted) * current
+        ):
             return
         engines: dict[int, Engine] = {}
         for version in wanted:
-            if version in view.engines:
-                engines[version] = view.engines[version]
+            if version in serving.engines:
+                engines[version] = serving.engines[version]
             elif raw := await self._store.models.get(version):
                 try:
-                    model = await asyncio.to_thread(Model.from_bytes, raw)
-                    engines[version] = Engine(view.state, view.content, model)
+                    model = await asyncio.to_thread(TrainedModel.from_bytes, raw)
+                    engines[version] = Engine(serving.state, serving.content, model)
                 except MatineeError as error:
                     log.error("Model %d cannot be served: %s", version, error)
                     self._unusable.add(version)
-        if engines.keys() != view.engines.keys() - {0} or current != view.model:
-            view.use_models(current, engines)
+        if engines.keys() != serving.engines.keys() - {0} or current != serving.model:
+            serving.use_models(current, engines)
             self.changed.set()
 
     def has_reached(self, positions: list[int]) -> bool:
         """Whether the view has come this far; if not, it is told to hurry."""
-        if not self.loading and reached(self.view.positions, positions):
+        if not self.loading and reached(self.serving.positions, positions):
             return True
         self.wake(self._store.keys.streams)
         return False
 
     @contextlib.asynccontextmanager
-    async def twin(self) -> AsyncIterator[tuple[View, list[bytes]]]:
+    async def twin(self) -> AsyncIterator[tuple[ServingState, list[bytes]]]:
         """A view built afresh from the store, which follows in step, and the damaged profiles."""
-        twin = await self._empty_view()
+        twin = await self._empty_state()
         self._twins.append(twin)
         try:
-            damaged = await snapshot.load(self._store, twin.mirror)
+            damaged = await snapshot.load(self._store, twin.applier)
             yield twin, damaged
         finally:
             self._twins.remove(twin)

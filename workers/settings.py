@@ -5,13 +5,13 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from recommender.events import DEFAULT_SCALE, Scale
-from recommender.query import Length
-from recommender.trials import Variant
-from recommender.tuning import Positive, Tuning
+from matinee.recommender.evaluation.experiments import Variant
+from matinee.recommender.schema.config import ModelConfig, Positive
+from matinee.recommender.schema.events import DEFAULT_SCALE, Scale
+from matinee.recommender.schema.query import Length
 
 
-class WorkerSettings(Tuning, frozen=True, kw_only=True):
+class WorkerSettings(ModelConfig, frozen=True, kw_only=True):
     namespace: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")] = "matinee"
     shards: Annotated[int, Meta(ge=1, le=256)] = 8
     scale: str | None = None
@@ -34,7 +34,7 @@ class WorkerSettings(Tuning, frozen=True, kw_only=True):
     def pinned_models(self) -> set[int]:
         return {variant.model for variant in self.variants.values() if variant.model}
 
-    def tuning(self, stored_types: dict) -> Tuning:
+    def model_config(self, stored_types: dict) -> ModelConfig:
         """The part that the maths needs, with the event types that the store remembers."""
-        values = {name: getattr(self, name) for name in Tuning.__struct_fields__}
-        return msgspec.structs.replace(Tuning(**values), types={**stored_types, **self.types})
+        values = {name: getattr(self, name) for name in ModelConfig.__struct_fields__}
+        return msgspec.structs.replace(ModelConfig(**values), types={**stored_types, **self.types})

@@ -3,52 +3,56 @@
 import logging
 from collections.abc import Sequence
 
-from recommender.live.mirror import Mirror, Touched
-from recommender.live.packing import Damaged, bundle
-from recommender.live.state import State
-from store.connection import patiently
-from store.database import Facts, Store
-from workers.settings import WorkerSettings
+from matinee.recommender.live.applier import RecordApplier, Touched
+from matinee.recommender.live.codec import CorruptRecords, bundle
+from matinee.recommender.live.state import State
+from matinee.store.connection import with_retries
+from matinee.store.database import Store, StoreSchema
+from matinee.workers.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 
 
-def empty_mirror(settings: WorkerSettings, facts: Facts) -> Mirror:
-    return Mirror(State(settings.tuning(facts.types), facts.scale or settings.first_scale))
+def empty_applier(settings: WorkerSettings, facts: StoreSchema) -> RecordApplier:
+    return RecordApplier(
+        State(settings.model_config(facts.types), facts.scale or settings.first_scale)
+    )
 
 
-async def load(store: Store, mirror: Mirror) -> list[bytes]:
+async def load(store: Store, applier: RecordApplier) -> list[bytes]:
     """Merge all that is stored into the mirror. Returns the users whose profiles are damaged."""
     async for items in store.catalogue.scan():
-        mirror.state.put_items(items)
+        applier.state.put_items(items)
     damaged: list[bytes] = []
     merged: set[int] = set()
     async for profiles in store.profiles.scan():
         try:
-            merged |= mirror.apply(bundle(profiles)).regroup
-        except Damaged:
-            whole = _whole(mirror, profiles)
+            merged |= applier.apply(bundle(profiles)).regroup
+        except CorruptRecords:
+            whole = _whole(applier, profiles)
             damaged += {user for user, _ in profiles} - {user for user, _ in whole}
-            merged |= mirror.apply(bundle(whole)).regroup
+            merged |= applier.apply(bundle(whole)).regroup
     if damaged:
         log.error("%d stored profiles are damaged: run `matinee verify --repair`", len(damaged))
-    await _regroup(store, mirror, merged)
+    await _regroup(store, applier, merged)
     return damaged
 
 
-async def apply(store: Store, mirror: Mirror, changes: bytes) -> Touched:
-    touched = mirror.apply(changes)
-    await _regroup(store, mirror, touched.regroup)
+async def apply(store: Store, applier: RecordApplier, changes: bytes) -> Touched:
+    touched = applier.apply(changes)
+    await _regroup(store, applier, touched.regroup)
     return touched
 
 
-async def _regroup(store: Store, mirror: Mirror, users: set[int]) -> None:
+async def _regroup(store: Store, applier: RecordApplier, users: set[int]) -> None:
     if users:
-        sources = mirror.families.with_guests(users)
-        ids = [mirror.state.users.ids[source].encode() for source in sources]
-        profiles = await patiently(lambda: store.profiles.get(ids))
-        mirror.regroup(users, bundle(_whole(mirror, profiles)))
+        sources = applier.identities.with_guests(users)
+        ids = [applier.state.users.ids[source].encode() for source in sources]
+        profiles = await with_retries(lambda: store.profiles.get(ids))
+        applier.regroup(users, bundle(_whole(applier, profiles)))
 
 
-def _whole(mirror: Mirror, profiles: Sequence[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-    return [entry for entry in profiles if mirror.can_read(bundle([entry]))]
+def _whole(
+    applier: RecordApplier, profiles: Sequence[tuple[bytes, bytes]]
+) -> list[tuple[bytes, bytes]]:
+    return [entry for entry in profiles if applier.can_read(bundle([entry]))]

@@ -20,14 +20,14 @@ from functools import partial
 
 import msgspec
 
-from recommender import model
-from recommender.errors import Unavailable
-from recommender.ranking import features
-from store.connection import patiently
-from store.database import Store
-from store.models import LEASE_SECONDS, Report
-from store.roster import reached
-from workers.settings import WorkerSettings
+from matinee.recommender.ranking import features
+from matinee.recommender.schema.errors import Unavailable
+from matinee.recommender.serving import model
+from matinee.store.connection import with_retries
+from matinee.store.database import Store
+from matinee.store.membership import reached
+from matinee.store.models import LEASE_SECONDS, Report
+from matinee.workers.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ _CALM_RECORDS_PER_REVIEW = 4000
 _REST = 3
 
 
-class Job(msgspec.Struct):
+class TrainingJob(msgspec.Struct):
     """What a training process is told, on its standard input, where no other user can read it."""
 
     redis: str
@@ -50,7 +50,7 @@ class Job(msgspec.Struct):
 def settings_stamp(settings: WorkerSettings) -> str:
     """Changes when a model trained before would no longer be the right one."""
     described = msgspec.json.encode(
-        [model.FORMAT, features.NAMES, settings.tuning({})], order="sorted"
+        [model.FORMAT, features.NAMES, settings.model_config({})], order="sorted"
     )
     return hashlib.sha256(described).hexdigest()[:12]
 
@@ -66,7 +66,7 @@ class Trainer:
     async def run(self) -> None:
         while True:
             for poll in range(_POLLS_PER_REVIEW):
-                await patiently(partial(self._consider, review=not poll))
+                await with_retries(partial(self._consider, review=not poll))
                 await asyncio.sleep(_POLL_SECONDS)
 
     async def _consider(self, review: bool) -> None:
@@ -79,7 +79,9 @@ class Trainer:
                 # Another trainer may have finished between the look and the lease.
                 requests = await models.requests()
                 if requests.asked > requests.answered or last == await self._last_version():
-                    await self._train(Job(self._redis_url, self._settings, token, requests.asked))
+                    await self._train(
+                        TrainingJob(self._redis_url, self._settings, token, requests.asked)
+                    )
             finally:
                 with contextlib.suppress(Unavailable):
                     await models.release(token)
@@ -89,12 +91,12 @@ class Trainer:
 
     async def _due(self) -> int | None:
         """If it is time to retrain unasked, the version of the last training."""
-        records = await self._store.journal.events_taken()
-        before, self._reviewed = self._reviewed, (records, await self._store.journal.heads())
+        records = await self._store.changelog.events_taken()
+        before, self._reviewed = self._reviewed, (records, await self._store.changelog.heads())
         calm = (
             before is not None
             and records - before[0] < _CALM_RECORDS_PER_REVIEW
-            and reached((await self._store.roster.call()).all_listed, before[1])
+            and reached((await self._store.membership.call()).all_listed, before[1])
         )
         reports = await self._store.models.reports()
         if not reports:
@@ -110,11 +112,11 @@ class Trainer:
         )
         return last.version if due else None
 
-    async def _train(self, job: Job) -> None:
+    async def _train(self, job: TrainingJob) -> None:
         started = time.time()
-        # -P keeps a `store` or `workers` folder in the working directory from being imported.
+        # -P keeps a `matinee` folder in the working directory from being imported.
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "workers.training"),
+            *(sys.executable, "-P", "-m", "matinee.workers.training_job"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.DEVNULL,
             env={**os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
@@ -124,7 +126,7 @@ class Trainer:
         try:
             process.stdin.write(msgspec.json.encode(job) + b"\n")
             while process.returncode is None:
-                if not await patiently(lambda: self._store.models.renew(job.token)):
+                if not await with_retries(lambda: self._store.models.renew(job.token)):
                     log.warning("The lease to train was lost, so this training is dropped")
                     return
                 with contextlib.suppress(TimeoutError):
@@ -136,7 +138,7 @@ class Trainer:
         if process.returncode:
             reason = f"the training process ended with status {process.returncode}: see the log"
             log.error("Training failed: %s", reason)
-            records = await self._store.journal.events_taken()
+            records = await self._store.changelog.events_taken()
             now = time.time()
             report = Report(now, now - started, records, False, reason, True, self._stamp)
             await self._store.models.publish(job.token, job.ticket, report, b"", ())

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from recommender.errors import Unavailable
+from matinee.recommender.schema.errors import Unavailable
 
 
 class Signal:

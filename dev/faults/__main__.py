@@ -10,7 +10,7 @@ from dev.faults.fleet import Fleet
 from dev.faults.kinds import FAULTS
 from dev.kafka import NativeKafka
 from dev.redis import NativeRedis, NativeRedisCluster
-from recommender.errors import MatineeError
+from matinee.recommender.schema.errors import MatineeError
 
 
 def main() -> None:

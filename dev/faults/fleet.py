@@ -9,7 +9,7 @@ from typing import Any, Self
 from dev.kafka import NativeKafka
 from dev.redis import NativeRedis
 from dev.service import Service
-from streams.broker import Topics
+from matinee.streams.broker import Topics
 
 
 class Fleet:

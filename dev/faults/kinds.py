@@ -17,9 +17,9 @@ from dev.faults.fleet import Fleet
 from dev.faults.traffic import Traffic
 from dev.redis import NativeRedis
 from dev.server import wait_until
-from recommender.errors import MatineeError
-from store.keys import Keys
-from streams.consumer import SESSION_SECONDS
+from matinee.recommender.schema.errors import MatineeError
+from matinee.store.keys import Keys
+from matinee.streams.consumer import SESSION_SECONDS
 
 _POISON = [
     None,

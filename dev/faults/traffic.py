@@ -12,8 +12,8 @@ from typing import Any
 from confluent_kafka import Producer
 
 from dev.faults.ledger import Event, Ledger
-from recommender.errors import MatineeError
-from streams.broker import Topics
+from matinee.recommender.schema.errors import MatineeError
+from matinee.streams.broker import Topics
 
 _FIRST_TIME_MS = 1_600_000_000_000
 _EVENTS_PER_USER, _EVENTS_PER_ITEM = 500, 1000

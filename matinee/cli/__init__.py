@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import typer
 
-from matinee.cli import asking, compare, doctor, evaluate, moving, operating, serving
+from matinee.cli import admin, compare, doctor, evaluate, import_export, query, serve
 from matinee.cli.common import say
-from recommender.errors import MatineeError
+from matinee.recommender.schema.errors import MatineeError
 
 app = typer.Typer(
     help="A streaming recommender: ratings in through Kafka, lists out of Redis.",
@@ -18,30 +18,30 @@ app = typer.Typer(
 )
 
 _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
-    "Run": {"demo": serving.demo, "serve": serving.serve},
+    "Run": {"demo": serve.demo, "serve": serve.serve},
     "Ask": {
-        "recommend": asking.recommend,
-        "similar": asking.similar,
-        "predict": asking.predict,
-        "why": asking.why,
+        "recommend": query.recommend,
+        "similar": query.similar,
+        "predict": query.predict,
+        "why": query.why,
     },
     "Move data": {
-        "import": moving.import_files,
-        "export": moving.export,
-        "backup": moving.backup,
-        "restore": moving.restore,
-        "forget": operating.forget,
+        "import": import_export.import_files,
+        "export": import_export.export,
+        "backup": import_export.backup,
+        "restore": import_export.restore,
+        "forget": admin.forget,
     },
     "Operate": {
-        "status": operating.status,
+        "status": admin.status,
         "doctor": doctor.doctor,
-        "retrain": operating.retrain,
-        "models": operating.models,
-        "experiments": operating.experiments,
-        "verify": operating.verify,
-        "rescale": operating.rescale,
-        "config": serving.show_config,
-        "compile": serving.compile_kernels,
+        "retrain": admin.retrain,
+        "models": admin.models,
+        "experiments": admin.experiments,
+        "verify": admin.verify,
+        "rescale": admin.rescale,
+        "config": serve.show_config,
+        "compile": serve.compile_kernels,
     },
     "Measure offline": {"evaluate": evaluate.evaluate, "compare": compare.compare},
 }

@@ -11,13 +11,13 @@ import typer
 
 from matinee.cli.common import option, say
 from matinee.cli.file_options import reads_files
-from recommender.errors import BadInput
+from matinee.recommender.schema.errors import BadInput
 
 if TYPE_CHECKING:
     from matinee.files import FileOptions
-    from recommender.comparison.runner import Machine
-    from recommender.comparison.study import Progress
-    from recommender.items import Item
+    from matinee.recommender.comparison.runner import Machine
+    from matinee.recommender.comparison.study import Progress
+    from matinee.recommender.schema.items import Item
 
 # A container's limit, which the system's own figure of free memory ignores.
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -63,35 +63,35 @@ def compare(
     With --items alone, score how well an item's attributes predict its rating.
     """
     from matinee import files
+    from matinee.recommender.comparison import data, study
+    from matinee.recommender.predictors import registry
     from matinee.report import page, terminal
     from matinee.settings import load_settings
-    from recommender.comparison import data, study
-    from recommender.predictors import registry
 
     if ratings is None and not items:
         raise BadInput("give a file of ratings, or a catalogue with --items")
     if ratings and target:
         raise BadInput("--target is for a catalogue alone; leave out the ratings file")
     _check_report(report, [path for path in (ratings, config, *(items or ())) if path])
-    tuning = load_settings(config)
-    registry.fitted_names(tuning)
+    model_config = load_settings(config)
+    registry.fitted_names(model_config)
     names = registry.chosen([name for text in methods or () for name in text.split(",")])
     catalogue = read_catalogue(items or [], options)
     if ratings is None:
-        from recommender.content.estimate import score_estimates
+        from matinee.recommender.content.estimate import score_estimates
 
-        scored = score_estimates(catalogue, tuning, target)
+        scored = score_estimates(catalogue, model_config, target)
         typer.echo((terminal.estimates_as_json if as_json else terminal.estimates_as_text)(scored))
         if report:
             _write(report, page.render_estimates(scored))
         return
 
-    events = files.read_events(ratings, options, tuning.event_types, report=say)
-    standing = data.standing_ratings(events, catalogue, tuning)
+    events = files.read_events(ratings, options, model_config.event_types, report=say)
+    standing = data.standing_ratings(events, catalogue, model_config)
     plan = data.Plan(split, trials, genre_users)
     with _progress() as progress:
         result = study.compare(
-            standing, names, tuning, plan, _machine(jobs), progress, tune, curves=bool(report)
+            standing, names, model_config, plan, _machine(jobs), progress, tune, curves=bool(report)
         )
     if not result.methods:
         raise BadInput(next(iter(result.refused.values())))
@@ -121,7 +121,7 @@ def read_catalogue(paths: list[Path], options: "FileOptions") -> "list[Item]":
     import msgspec
 
     from matinee.files import read_items
-    from recommender.items import ItemPatch, patched
+    from matinee.recommender.schema.items import ItemPatch, patched
 
     return [patched(None, msgspec.convert(each, ItemPatch)) for each in read_items(paths, options)]
 
@@ -129,7 +129,7 @@ def read_catalogue(paths: list[Path], options: "FileOptions") -> "list[Item]":
 def _machine(jobs: int | None) -> "Machine":
     import psutil
 
-    from recommender.comparison.runner import Machine
+    from matinee.recommender.comparison.runner import Machine
 
     process, free = psutil.Process(), psutil.virtual_memory().available
     for path in map(Path, _MEMORY_LIMITS):

@@ -8,16 +8,16 @@ import msgspec
 import numpy as np
 import typer
 
-from matinee.cli.asking import show_list
 from matinee.cli.common import say
-from matinee.cli.moving import send
+from matinee.cli.import_export import send
+from matinee.cli.query import show_list
 from matinee.client import Client
 from matinee.listener import listen
-from matinee.service.running import serve
+from matinee.recommender.schema.errors import MatineeError
+from matinee.recommender.schema.event_table import EventTable
+from matinee.recommender.schema.events import DEFAULT_SCALE, RATE
+from matinee.service.lifecycle import serve
 from matinee.settings import load_settings
-from recommender.errors import MatineeError
-from recommender.events import DEFAULT_SCALE, RATE
-from recommender.table import EventTable
 
 _USER = "you"
 _FILMS = ("Toy Story (1995)", "Alien (1979)")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import typer
 
 from matinee.cli.common import ApiKey, AsJson, Config, Url, plain, print_json
-from matinee.cli.serving import Data, Kafka, Namespace, RedisUrl
-from recommender.errors import MatineeError
+from matinee.cli.serve import Data, Kafka, Namespace, RedisUrl
+from matinee.recommender.schema.errors import MatineeError
 
 if TYPE_CHECKING:
     from matinee.service.doctor.findings import Checkup, Finding
@@ -57,7 +57,7 @@ def _checkup(settings: "Settings", named: bool, ask: bool) -> "Checkup":
     import asyncio
 
     from matinee.service.doctor.findings import Checkup, sound
-    from store.connection import public_address
+    from matinee.store.connection import public_address
 
     told = _ask_service(settings) if ask else Checkup(True, [])
     if told.redis:
@@ -67,7 +67,7 @@ def _checkup(settings: "Settings", named: bool, ask: bool) -> "Checkup":
         unexamined = named or Path(settings.data, "redis").exists()
     if not unexamined:
         return told
-    from matinee.service.doctor.examination import examine_servers
+    from matinee.service.doctor.checks import examine_servers
 
     found = told.findings + asyncio.run(examine_servers(settings))
     return Checkup(sound(found), found)

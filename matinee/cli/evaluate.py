@@ -13,7 +13,7 @@ from matinee.cli.file_options import reads_files
 
 if TYPE_CHECKING:
     from matinee.files import FileOptions
-    from recommender.evaluation.metrics import Scores
+    from matinee.recommender.evaluation.metrics import Scores
 
 _COLUMNS = ("Method", "History", ">Lists", ">Hit rate@10", ">NDCG@10", ">Coverage", ">Diversity")
 
@@ -37,21 +37,21 @@ def evaluate(
     import msgspec
 
     from matinee.files import read_events
+    from matinee.recommender.evaluation import metrics, runner
+    from matinee.recommender.evaluation.protocol import Protocol
+    from matinee.recommender.schema.event_table import NO_TIME
     from matinee.settings import load_settings
-    from recommender.evaluation import metrics, replay
-    from recommender.evaluation.protocol import Protocol
-    from recommender.table import NO_TIME
 
-    tuning = load_settings(config)
-    events = read_events(ratings, options, tuning.event_types, report=say)
+    model_config = load_settings(config)
+    events = read_events(ratings, options, model_config.event_types, report=say)
     protocol = Protocol.of(events)
-    rerun = replay.start(protocol, read_catalogue(items or [], options), tuning)
+    replay = runner.start(protocol, read_catalogue(items or [], options), model_config)
     if (events.time == NO_TIME).any():
         say("Events without a time are replayed first, in a random order.")
     probes = len(protocol.probes)
     with progress("Lists to score", probes) as advance:
-        lists = replay.replay(protocol, rerun, advance)
-    methods = {name: metrics.score(protocol, rerun.content, own) for name, own in lists.items()}
+        lists = runner.replay(protocol, replay, advance)
+    methods = {name: metrics.score(protocol, replay.content, own) for name, own in lists.items()}
     if as_json:
         print_json(
             {"events": len(events), "probes": probes, "methods": msgspec.to_builtins(methods)}

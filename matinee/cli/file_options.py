@@ -61,7 +61,7 @@ def file_options(
 ) -> "FileOptions":
     from matinee.files import FileOptions
     from matinee.files.columns import parse_roles
-    from recommender.events import Scale
+    from matinee.recommender.schema.events import Scale
 
     return FileOptions(
         encoding=encoding,

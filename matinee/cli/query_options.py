@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any
 
-from recommender.errors import BadInput
+from matinee.recommender.schema.errors import BadInput
 
 
 def ratings(texts: list[str]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from litestar import Request, Response, get
 from litestar.exceptions import NotFoundException
 from litestar.params import FromPath
 
-from matinee.http.wiring import Count, operations
+from matinee.http.dependencies import Count, operations
 
 _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
 _TYPES = {
@@ -54,7 +54,7 @@ async def asset(name: FromPath[str]) -> Response[bytes]:
 @get("/v1/recent-users")
 async def recent_users(request: Request, n: Count = 10) -> RecentUsers:
     """Some users to look at: those that this process has met last."""
-    state = operations(request).view.state
+    state = operations(request).serving.state
     numbers = np.flatnonzero(state.standing[: len(state.users)])[::-1][:n]
     return RecentUsers([state.users.ids[number] for number in numbers.tolist()])
 

@@ -15,7 +15,7 @@ from matinee.files.links import TMDB, Source
 from matinee.files.numbers import without_blanks
 from matinee.files.options import FileOptions
 from matinee.files.sheet import Sheet, distinct
-from recommender.errors import BadInput
+from matinee.recommender.schema.errors import BadInput
 
 # The order of u.item's flags, after the one for "unknown".
 _GENRE_FLAGS = (
@@ -88,7 +88,7 @@ def read_columns(source: Source, options: FileOptions) -> tuple[Columns, Columns
         elif name and column not in released and (name == "tags" or not by_user):
             for part, values in read_attribute(sheet, column, name, options, split=not by_user):
                 attributes[part] = _either(attributes.get(part), values)
-    if source.numbering == TMDB:
+    if source.id_index == TMDB:
         attributes = {name: attributes[name] for name in attributes if name not in _BOOKKEEPING}
         for name in attributes.keys() & _UNKNOWN_AT_ZERO:
             attributes[name] = [value or None for value in attributes[name]]

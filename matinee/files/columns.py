@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from matinee.files.sheet import Sheet, shown
-from recommender.errors import BadInput
+from matinee.recommender.schema.errors import BadInput
 
 _USERS = "user customer visitor member reviewer viewer client account profile person"
 _THINGS = "item movie film product book anime show game song track video article content business"

@@ -13,7 +13,7 @@ from matinee.files.columns import Kind
 from matinee.files.grid import HEAD_ROWS, find_header, tidy
 from matinee.files.options import FileOptions
 from matinee.files.sheet import MAX_COLUMNS, Sheet, check_grid
-from recommender.errors import BadInput
+from matinee.recommender.schema.errors import BadInput
 
 _SEPARATORS = ("::", "\t", ",", ";", "|", " ")
 # Stands in for "::", as the parsers split on one character.

@@ -25,9 +25,9 @@ from matinee.files.options import FileOptions
 from matinee.files.scales import WIDEST_SCALE, StoreScale, infer_scale, outside
 from matinee.files.sheet import Sheet, distinct, shown
 from matinee.files.times import read_times
-from recommender.errors import BadInput
-from recommender.events import DEFAULT_TYPES, RATE, UNRATE, EventType, Scale
-from recommender.table import EventTable
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.event_table import EventTable
+from matinee.recommender.schema.events import DEFAULT_TYPES, RATE, UNRATE, EventType, Scale
 
 # In place of a row's position among the known types.
 _UNTYPED, _NO_EVENT = -1, -2

@@ -10,8 +10,8 @@ from matinee.files.counts import MOST_STARS, Retyping, are_counts, as_counts, ha
 from matinee.files.options import FileOptions
 from matinee.files.scales import WIDEST_SCALE, StoreScale, disliked_share, infer_scale, outside
 from matinee.files.sheet import Sheet, shown
-from recommender.errors import BadInput
-from recommender.events import Scale
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.events import Scale
 
 LIKE, DISLIKE, VIEW = "like", "dislike", "view"
 # By chance, a _FEW real ratings can be equal and _SEVERAL can all be low. _MANY are neither.

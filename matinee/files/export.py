@@ -8,7 +8,7 @@ import polars as pl
 
 from matinee.files.ids import guarded
 from matinee.files.times import LIKE_DATE, LIKE_SERIAL
-from recommender.table import NO_TIME
+from matinee.recommender.schema.event_table import NO_TIME
 
 Texts = Sequence[str] | np.ndarray
 

@@ -10,7 +10,7 @@ from matinee.files.records import read_json, read_parquet
 from matinee.files.sheet import Sheet
 from matinee.files.unpacking import decode, read_bytes
 from matinee.files.workbook import read_workbook
-from recommender.errors import BadInput
+from matinee.recommender.schema.errors import BadInput
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 # JSON under a comment is refused as JSON, which names the line at fault.

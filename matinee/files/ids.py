@@ -5,7 +5,7 @@ import polars as pl
 
 from matinee.files.grid import TOTAL
 from matinee.files.sheet import Sheet, distinct, stripped
-from recommender import limits
+from matinee.recommender.schema import limits
 
 SPREADSHEET_ERROR = r"#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)"
 _NO_ID = rf"{SPREADSHEET_ERROR}|\\N"

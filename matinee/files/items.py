@@ -13,10 +13,10 @@ from matinee.files.formats import read_sheet
 from matinee.files.links import Source, link
 from matinee.files.options import FileOptions
 from matinee.files.sheet import Sheet, shown
-from recommender import limits
-from recommender.decoding import decode
-from recommender.errors import BadInput
-from recommender.items import ItemPatch
+from matinee.recommender.schema import limits
+from matinee.recommender.schema.decoding import decode
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.items import ItemPatch
 
 Record = dict[str, Any]
 _PATCH = msgspec.json.Decoder(ItemPatch)

@@ -7,7 +7,7 @@ import polars as pl
 from matinee.files.columns import Roles, key
 from matinee.files.ids import read_ids
 from matinee.files.sheet import Sheet
-from recommender.errors import BadInput
+from matinee.recommender.schema.errors import BadInput
 
 OWN, TMDB, IMDB = "own", "TMDb", "IMDb"
 _NUMBERINGS = {"tmdbid": TMDB, "imdbid": IMDB, "imdbtitleid": IMDB, "tconst": IMDB, "const": IMDB}
@@ -27,7 +27,7 @@ class Source:
         return [key(name) for name in self.sheet.names]
 
     @property
-    def numbering(self) -> str:
+    def id_index(self) -> str:
         """Whose ids the file uses."""
         keys, column = set(self.keys), self.keys[self.roles["id"]]
         is_credits = column == "movieid" and {"cast", "crew"} <= keys <= _CREDITS
@@ -50,20 +50,20 @@ def link(sources: list[Source]) -> list[tuple[Source, list[list[str]]]]:
 
     Rows of other numberings that nothing links to are dropped: their ids would name other items.
     """
-    numberings = [source.numbering for source in sources]
+    numberings = [source.id_index for source in sources]
     main = OWN if OWN in numberings else numberings[0]
-    own = [source for source in sources if source.numbering == main]
+    own = [source for source in sources if source.id_index == main]
     linked, unlinked = [], []
     for source in sources:
-        if source.numbering == main:
+        if source.id_index == main:
             continue
-        if items := _links(own, source.numbering) or _links_back(source, main):
+        if items := _links(own, source.id_index) or _links_back(source, main):
             numbers = _number(source.ids())
             source.sheet.keep(numbers.is_in(list(items)).fill_null(False))
             linked.append((source, [items[number] for number in numbers if number in items]))
         elif any(each.keys[:3] == ["movieid", "title", "genres"] for each in own):
             raise BadInput(
-                f"{source.sheet.path} has {source.numbering} ids, which are not those of "
+                f"{source.sheet.path} has {source.id_index} ids, which are not those of "
                 f"{own[0].sheet.path}: give links.csv too, or, if they are the same, "
                 "rename its id column to `item`"
             )
@@ -75,14 +75,14 @@ def link(sources: list[Source]) -> list[tuple[Source, list[list[str]]]]:
     return linked + [(source, [[item] for item in source.ids()]) for source in described]
 
 
-def _links(own: list[Source], numbering: str) -> dict[str, list[str]]:
+def _links(own: list[Source], id_index: str) -> dict[str, list[str]]:
     """The catalogue's items under their numbers in another numbering."""
     pairs: list[tuple[str | None, str | None]] = []
     for source in own:
         ids = source.ids()
-        if (column := _column(source, numbering)) is not None:
+        if (column := _column(source, id_index)) is not None:
             pairs += zip(_number(source.sheet.cells(column)), ids, strict=True)
-        elif numbering == IMDB and _are_imdb_numbers(ids):
+        elif id_index == IMDB and _are_imdb_numbers(ids):
             pairs += zip(_number(ids), ids, strict=True)
     return _grouped(pairs)
 
@@ -94,8 +94,8 @@ def _links_back(source: Source, main: str) -> dict[str, list[str]]:
     return _grouped(list(zip(_number(source.ids()), source.sheet.cells(column), strict=True)))
 
 
-def _column(source: Source, numbering: str) -> int | None:
-    found = (at for at, name in enumerate(source.keys) if _NUMBERINGS.get(name) == numbering)
+def _column(source: Source, id_index: str) -> int | None:
+    found = (at for at, name in enumerate(source.keys) if _NUMBERINGS.get(name) == id_index)
     return next(found, None)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from recommender.events import Scale
+from matinee.recommender.schema.events import Scale
 
 
 @dataclass(frozen=True, kw_only=True)

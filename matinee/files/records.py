@@ -12,7 +12,7 @@ import polars as pl
 
 from matinee.files.sheet import Sheet, check_grid
 from matinee.files.unpacking import check_unpacked
-from recommender.errors import BadInput
+from matinee.recommender.schema.errors import BadInput
 
 _JSON_FAULTS = (msgspec.DecodeError, UnicodeError, RecursionError)
 _OBJECT = msgspec.json.Decoder(dict[str, Any])

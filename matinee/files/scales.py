@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.events import DEFAULT_SCALE, Scale
+from matinee.recommender.schema.events import DEFAULT_SCALE, Scale
 
 WIDEST_SCALE = Scale(-1e6, 1e6)
 _USUAL_SCALES = [(0.5, 5), (0, 1), (0, 5), (1, 10), (0, 10), (-1, 1), (-10, 10), (0, 100)]

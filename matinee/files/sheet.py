@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from recommender.errors import BadInput
+from matinee.recommender.schema.errors import BadInput
 
 MAX_COLUMNS = 2_000
 MAX_CELLS = 500_000_000

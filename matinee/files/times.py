@@ -10,9 +10,9 @@ from matinee.files.days import SERIAL_EPOCH, read_days
 from matinee.files.numbers import read_numbers, without_blanks
 from matinee.files.options import FileOptions
 from matinee.files.sheet import Sheet
-from recommender.errors import BadInput
-from recommender.events import DAY_MS, milliseconds
-from recommender.table import NO_TIME
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.event_table import NO_TIME
+from matinee.recommender.schema.events import DAY_MS, milliseconds
 
 # Unix seconds that could also be a spreadsheet's days (1970 to 2064), or a date such as 20240131.
 LIKE_SERIAL = (SERIAL_EPOCH, 60_000)

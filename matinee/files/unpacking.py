@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path
 from typing import IO
 
-from recommender.errors import BadInput
+from matinee.recommender.schema.errors import BadInput
 
 MAX_BYTES = 2 * 2**30
 # Real tables pack to a 3rd to a 30th of their size; a bomb packs to a 1,000th.

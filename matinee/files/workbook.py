@@ -13,7 +13,7 @@ from matinee.files.grid import HEAD_ROWS, find_header, tidy
 from matinee.files.options import FileOptions
 from matinee.files.sheet import Sheet, check_grid, shown
 from matinee.files.unpacking import check_unpacked
-from recommender.errors import BadInput
+from matinee.recommender.schema.errors import BadInput
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError)
 

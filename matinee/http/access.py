@@ -12,8 +12,8 @@ from typing import Any
 
 import msgspec
 
+from matinee.recommender.schema.errors import BadInput, MatineeError
 from matinee.settings import Settings, is_loopback
-from recommender.errors import BadInput, MatineeError
 
 log = logging.getLogger(__name__)
 
@@ -36,17 +36,17 @@ _READS = {
 
 
 @dataclass(frozen=True)
-class Keys:
+class ApiKeys:
     full: str | None = field(repr=False)
     read: str | None = field(repr=False)
 
 
-def access_keys(settings: Settings) -> Keys:
+def access_keys(settings: Settings) -> ApiKeys:
     """Beyond loopback there is always a key: a generated one is kept under `data`."""
     if settings.read_key and not settings.api_key:
         raise BadInput("`read_key` needs `api_key` too, or anyone could write")
     if settings.api_key or is_loopback(settings.host):
-        return Keys(settings.api_key, settings.read_key)
+        return ApiKeys(settings.api_key, settings.read_key)
     path = Path(settings.data).absolute() / "api-key"
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -66,7 +66,7 @@ def access_keys(settings: Settings) -> Keys:
     if not key:
         raise MatineeError(f"{path} is empty: delete it, or set MATINEE_API_KEY")
     log.warning("Listening beyond loopback needs an API key. It is in %s", path)
-    return Keys(key, None)
+    return ApiKeys(key, None)
 
 
 def is_read_only(scope: Mapping[str, Any]) -> bool:
@@ -77,7 +77,7 @@ def is_read_only(scope: Mapping[str, Any]) -> bool:
 class Guard:
     """ASGI middleware."""
 
-    def __init__(self, app: Any, keys: Keys) -> None:
+    def __init__(self, app: Any, keys: ApiKeys) -> None:
         self._app, self._keys = app, keys
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:

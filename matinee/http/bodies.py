@@ -8,8 +8,8 @@ from itertools import islice
 import msgspec
 from litestar import Request
 
-from recommender import limits
-from recommender.errors import BadInput
+from matinee.recommender.schema import limits
+from matinee.recommender.schema.errors import BadInput
 
 _ARRAY, _LINES = msgspec.json.Decoder(list[msgspec.Raw]), msgspec.json.Decoder(msgspec.Raw)
 _LINE = re.compile(rb"\S.*")

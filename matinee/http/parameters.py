@@ -7,9 +7,9 @@ import msgspec
 from litestar import Request
 from litestar.handlers import HTTPRouteHandler
 
-from matinee.http.wiring import operations
-from recommender.decoding import decode, unknown_name
-from recommender.errors import BadInput
+from matinee.http.dependencies import operations
+from matinee.recommender.schema.decoding import decode, unknown_name
+from matinee.recommender.schema.errors import BadInput
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ def _names(handler: HTTPRouteHandler) -> frozenset[str]:
 
 
 def query_in_url(request: Request, kind: type[T]) -> T:
-    state, fields = operations(request).view.state, dict[str, Any]()
+    state, fields = operations(request).serving.state, dict[str, Any]()
     for name, value in request.query_params.multi_items():
         if name in _LISTS:
             known = state.users if name == "users" else state.items

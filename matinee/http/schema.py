@@ -7,7 +7,7 @@ from litestar import Litestar
 from litestar.routes import HTTPRoute
 
 from matinee.http.parameters import AS_JSON
-from recommender.events import Scale
+from matinee.recommender.schema.events import Scale
 
 _PREFIX = "#/components/schemas/"
 _PROBLEM = {

@@ -12,21 +12,20 @@ import uvicorn
 from litestar import Litestar, Request, Response, get
 from litestar.datastructures import State
 from litestar.exceptions import HTTPException
-from litestar.openapi import OpenAPIConfig
-from litestar.openapi.spec import Components, SecurityScheme
+from litestar.openapi import OpenAPIConfig, spec
 
 from matinee.dashboard import routes as dashboard
-from matinee.http import asking, changing, monitoring, operating
-from matinee.http.access import Guard, Keys
+from matinee.http import admin_routes, monitoring_routes, read_routes, write_routes
+from matinee.http.access import ApiKeys, Guard
 from matinee.http.bodies import TooLarge
 from matinee.http.parameters import refuse_unknown
 from matinee.http.schema import openapi
-from matinee.service.history import History
-from matinee.service.metrics import Requests
+from matinee.recommender.schema.errors import BadInput, MatineeError, Unavailable
+from matinee.service.components import Components
+from matinee.service.history import SampleHistory
+from matinee.service.metrics import RequestMetrics
 from matinee.service.operations import BadRecord, Operations
-from matinee.service.parts import Parts
 from matinee.service.watchdog import Watchdog
-from recommender.errors import BadInput, MatineeError, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -54,19 +53,19 @@ def _refusal(request: Request, error: Exception) -> Response:
     return Response({"error": "the service failed: see its log"}, status_code=500)
 
 
-def _application(parts: Parts, state: dict[str, Any]) -> Litestar:
-    routes: list[Any] = [schema, *monitoring.EVERY_ROLE_ROUTES]
-    if parts.has_view:
-        routes += operating.VIEW_ROUTES
+def _application(parts: Components, state: dict[str, Any]) -> Litestar:
+    routes: list[Any] = [schema, *monitoring_routes.EVERY_ROLE_ROUTES]
+    if parts.serves:
+        routes += admin_routes.VIEW_ROUTES
     if "api" in parts.settings.roles:
-        routes += [*asking.ROUTES, *changing.ROUTES, *operating.ROUTES]
-        routes += [*monitoring.ROUTES, *dashboard.ROUTES]
+        routes += [*read_routes.ROUTES, *write_routes.ROUTES, *admin_routes.ROUTES]
+        routes += [*monitoring_routes.ROUTES, *dashboard.ROUTES]
     return Litestar(
         routes,
         state=State({"operations": Operations(parts), **state}),
         exception_handlers={Exception: _refusal},
         before_request=refuse_unknown,
-        after_exception=[changing.count_refusal],
+        after_exception=[write_routes.count_refusal],
         logging_config=None,
         request_max_body_size=None,
         openapi_config=OpenAPIConfig(
@@ -74,8 +73,8 @@ def _application(parts: Parts, state: dict[str, Any]) -> Litestar:
             version("matinee"),
             use_handler_docstrings=True,
             render_plugins=[],
-            components=Components(
-                security_schemes={"key": SecurityScheme("http", scheme="bearer")}
+            components=spec.Components(
+                security_schemes={"key": spec.SecurityScheme("http", scheme="bearer")}
             ),
             security=[{"key": []}, {}],
         ),
@@ -89,11 +88,13 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def serve_http(parts: Parts, watchdog: Watchdog, keys: Keys, listener: socket.socket) -> None:
-    requests, history = Requests(), History(parts)
+async def serve_http(
+    parts: Components, watchdog: Watchdog, keys: ApiKeys, listener: socket.socket
+) -> None:
+    requests, history = RequestMetrics(), SampleHistory(parts)
     app = _application(parts, {"watchdog": watchdog, "requests": requests, "history": history})
     config = uvicorn.Config(
-        monitoring.Timing(Guard(app, keys), requests, {route.path for route in app.routes}),
+        monitoring_routes.Timing(Guard(app, keys), requests, {route.path for route in app.routes}),
         interface="asgi3",
         http="httptools",
         ws="none",

@@ -9,8 +9,8 @@ from matinee.report import charts, summary
 from matinee.report.markup import tag
 
 if TYPE_CHECKING:
-    from recommender.comparison.study import Comparison
-    from recommender.content.estimate import KnnReport
+    from matinee.recommender.comparison.study import Comparison
+    from matinee.recommender.content.estimate import KnnReport
 
 _FIGURE_CHARTS = {
     ("rmse", "mae"): ("Errors", "In points of the rating scale. Lower is better."),

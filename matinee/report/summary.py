@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 if TYPE_CHECKING:
-    from recommender.comparison.study import Comparison
-    from recommender.content.estimate import KnnReport
+    from matinee.recommender.comparison.study import Comparison
+    from matinee.recommender.content.estimate import KnnReport
 
 HEADINGS = {
     "rmse": "RMSE",

@@ -8,8 +8,8 @@ import msgspec
 from matinee.report import summary
 
 if TYPE_CHECKING:
-    from recommender.comparison.study import Comparison
-    from recommender.content.estimate import KnnReport
+    from matinee.recommender.comparison.study import Comparison
+    from matinee.recommender.content.estimate import KnnReport
 
 
 def as_json(result: "Comparison") -> str:

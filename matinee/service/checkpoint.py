@@ -9,8 +9,8 @@ import msgspec
 
 from matinee import private_redis
 from matinee.settings import Settings
-from store.acknowledgements import Counts
-from store.connection import database_of
+from matinee.store.acknowledgements import Counts
+from matinee.store.connection import database_of
 
 log = logging.getLogger(__name__)
 

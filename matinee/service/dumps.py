@@ -7,15 +7,15 @@ from collections.abc import AsyncIterator, Iterator
 import msgspec
 import numpy as np
 
-from matinee.backup import PORTABLE_SETTINGS, Footer, Header
+from matinee.backup import PORTABLE_SETTINGS, BackupFooter, BackupHeader
 from matinee.files import EventBatch, format_events
+from matinee.recommender.live.applier import RecordApplier
+from matinee.recommender.live.codec import bundle, unpack
+from matinee.recommender.live.state import State
+from matinee.recommender.schema.errors import MatineeError
+from matinee.recommender.schema.events import DEFAULT_TYPES, FORGET, MERGE, RATE, Event
+from matinee.recommender.schema.items import patches_of
 from matinee.service.operations import Operations
-from recommender.errors import MatineeError
-from recommender.events import DEFAULT_TYPES, FORGET, MERGE, RATE, Event
-from recommender.items import patches_of
-from recommender.live.mirror import Mirror
-from recommender.live.packing import bundle, unpack
-from recommender.live.state import State
 
 _USERS_AT_ONCE = 500
 _ENCODER = msgspec.json.Encoder()
@@ -36,7 +36,7 @@ def _standing(state: State) -> Iterator[EventBatch]:
             _names(state.items.ids, events["item"]),
             np.ascontiguousarray(events["rating"]),
             np.ascontiguousarray(events["time"]),
-            _names(state.kinds.names, events["type"]),
+            _names(state.event_types.names, events["type"]),
         )
 
 
@@ -46,17 +46,23 @@ def _names(names: list[str], numbers: np.ndarray) -> list[str]:
 
 async def backup(operations: Operations) -> AsyncIterator[bytes]:
     """JSON Lines: a Header, the items and events as they can be sent again, and a Footer."""
-    store, gate, mirror = operations.store, operations.parts.gate, operations.view.mirror
-    await gate.refresh()
+    store, validator, applier = (
+        operations.store,
+        operations.parts.validator,
+        operations.serving.applier,
+    )
+    await validator.refresh()
     entries = {
         item.item: _ENCODER.encode_lines(patches_of(item))
         async for items in store.catalogue.scan(stamped=True)
         for item in items
     }
     shown = operations.settings.shown()
-    header = Header(
-        scale=gate.facts.scale,
-        types={name: kind for name, kind in gate.rules.types.items() if name not in DEFAULT_TYPES},
+    header = BackupHeader(
+        scale=validator.facts.scale,
+        types={
+            name: kind for name, kind in validator.rules.types.items() if name not in DEFAULT_TYPES
+        },
         settings={name: shown[name] for name in PORTABLE_SETTINGS},
         items=len(entries),
         patches=sum(lines.count(b"\n") for lines in entries.values()),
@@ -64,18 +70,18 @@ async def backup(operations: Operations) -> AsyncIterator[bytes]:
     yield b"".join([_ENCODER.encode_lines([header]), *entries.values()])
     count = 0
     async for profiles in store.profiles.scan():
-        events = _events(mirror, profiles)
+        events = _events(applier, profiles)
         count += len(events)
         yield _ENCODER.encode_lines(events)
-    yield _ENCODER.encode_lines([Footer(events=count)])
+    yield _ENCODER.encode_lines([BackupFooter(events=count)])
 
 
-def _events(mirror: Mirror, profiles: list[tuple[bytes, bytes]]) -> list[Event]:
+def _events(applier: RecordApplier, profiles: list[tuple[bytes, bytes]]) -> list[Event]:
     """Each user's oldest first, so that sending them in order keeps the order of equal times."""
-    if not mirror.can_read(bundle(profiles)):
+    if not applier.can_read(bundle(profiles)):
         raise MatineeError("a stored profile is damaged: run `matinee verify --repair` first")
-    kept = [(user, b"".join(mirror.essentials(user.decode(), own))) for user, own in profiles]
-    unpacked, kinds = unpack(bundle(kept)), mirror.state.kinds
+    kept = [(user, b"".join(applier.compacted(user.decode(), own))) for user, own in profiles]
+    unpacked, kinds = unpack(bundle(kept)), applier.state.event_types
     headers, events = unpacked.headers, []
     for user, about, kind, rating, time in zip(
         _names(unpacked.user_ids, unpacked.user),

@@ -11,15 +11,15 @@ import contextlib
 import logging
 from collections.abc import Sequence
 
+from matinee.recommender.schema.errors import MatineeError, Unavailable
 from matinee.service.checkpoint import Checkpoint, CheckpointFile
 from matinee.settings import Settings
-from recommender.errors import MatineeError, Unavailable
-from store.acknowledgements import AFTER_LOSS, NO_FILE, Acknowledgements, loss_between
-from store.connection import Connection
-from store.database import Store
-from store.inspection import lacks_file
-from store.journal import Progress
-from streams.inlets import Inlet, Receipt
+from matinee.store.acknowledgements import AFTER_LOSS, NO_FILE, Acknowledgements, loss_between
+from matinee.store.changelog import Progress
+from matinee.store.connection import Connection
+from matinee.store.database import Store
+from matinee.store.inspection import lacks_file
+from matinee.streams.publishers import Publisher, Receipt
 
 log = logging.getLogger(__name__)
 
@@ -87,15 +87,15 @@ class Durability:
             raise Unavailable(self.fault)
 
 
-class DurableInlet:
-    def __init__(self, inlet: Inlet, durability: Durability) -> None:
-        self._inlet, self._durability = inlet, durability
+class DurablePublisher:
+    def __init__(self, publisher: Publisher, durability: Durability) -> None:
+        self._publisher, self._durability = publisher, durability
 
     async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> Receipt:
         try:
             if self._durability.fault:
                 await self._durability.check()
-            receipt = await self._inlet.publish(topic, records)
+            receipt = await self._publisher.publish(topic, records)
             await self._durability.confirm()
         except MatineeError as error:
             # The sender is not at fault, and should try again later.
@@ -103,7 +103,7 @@ class DurableInlet:
         return receipt
 
     async def everything(self) -> Receipt:
-        return await self._inlet.everything()
+        return await self._publisher.everything()
 
     def lag(self, receipt: Receipt, progress: Sequence[Progress]) -> int:
-        return self._inlet.lag(receipt, progress)
+        return self._publisher.lag(receipt, progress)

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import msgspec
 
-from matinee.service.parts import Parts
-from recommender.errors import MatineeError
+from matinee.recommender.schema.errors import MatineeError
+from matinee.service.components import Components
 
 T = TypeVar("T")
 
@@ -35,8 +35,8 @@ async def if_answered(question: Awaitable[T]) -> T | None:
         return None
 
 
-class History:
-    def __init__(self, parts: Parts) -> None:
+class SampleHistory:
+    def __init__(self, parts: Components) -> None:
         self._parts = parts
         self._samples: deque[Sample] = deque(maxlen=_KEPT_SECONDS // SAMPLE_SECONDS)
         # When the store's records were last counted, and their number.
@@ -52,17 +52,17 @@ class History:
 
     async def _sample(self) -> Sample:
         parts, sample = self._parts, Sample(round(time.time(), 3))
-        sent = await if_answered(parts.inlet.everything())
-        progress = await if_answered(parts.store.journal.progress())
+        sent = await if_answered(parts.publisher.everything())
+        progress = await if_answered(parts.store.changelog.progress())
         if progress is None:
             return sample
         if sent is not None:
-            sample.lag = parts.inlet.lag(sent, progress)
+            sample.lag = parts.publisher.lag(sent, progress)
         now, records = time.monotonic(), sum(stream.records for stream in progress)
         then, before = self._counted or (now - SAMPLE_SECONDS, records)
         self._counted = now, records
         sample.records_per_second = round(max(0, records - before) / (now - then), 2)
-        members = await if_answered(parts.store.roster.peek()) or []
+        members = await if_answered(parts.store.membership.peek()) or []
         if records > before or any(member.lists_waiting for member in members):
             measured = [member.freshness for member in members if member.freshness is not None]
             sample.freshness = max(measured, default=None)

@@ -8,8 +8,6 @@ import msgspec
 
 from matinee.settings import Settings
 
-_OURS = ("matinee", "store", "streams", "workers")
-
 
 class _Json(logging.Formatter):
     def __init__(self, roles: str) -> None:
@@ -37,9 +35,8 @@ def set_up_logs(settings: Settings) -> None:
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
     # Libraries stay at errors: their debug lines can hold passwords and users' records.
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
-    for name in _OURS:
-        logging.getLogger(name).setLevel(settings.log_level.upper())
-    for name in "streams.app", "streams.consumer":  # Faust logs under its subclasses' names
-        logging.getLogger(name).setLevel(logging.ERROR)
+    logging.getLogger("matinee").setLevel(settings.log_level.upper())
+    for name in "app", "consumer":  # Faust logs under its subclasses' names
+        logging.getLogger(f"matinee.streams.{name}").setLevel(logging.ERROR)
     # It repeats each failed connection many times a second; the service reports the outage.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)

@@ -20,12 +20,12 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from matinee.service.components import Components
 from matinee.service.history import if_answered
-from matinee.service.parts import Parts
 from matinee.service.watchdog import Watchdog
-from store.models import Report
-from store.quality import Hour
-from store.roster import Member
+from matinee.store.membership import Member
+from matinee.store.models import Report
+from matinee.store.quality import Hour
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0)
 _ROLES = ("agents", "trainer", "api")
@@ -35,7 +35,7 @@ _DAY_SECONDS = 86_400
 Values = float | tuple[str, Mapping[str, float]]
 
 
-class Requests:
+class RequestMetrics:
     """HTTP requests by method, route and status. Plain lists: one thread writes, so no locks."""
 
     def __init__(self) -> None:
@@ -76,7 +76,7 @@ class _Scrape(Collector):
         return self.metrics
 
 
-async def scrape(parts: Parts, watchdog: Watchdog, requests: Requests) -> bytes:
+async def scrape(parts: Components, watchdog: Watchdog, requests: RequestMetrics) -> bytes:
     """What a server that is down would have told is left out, and its `up` gauge is 0."""
     shared = await _of_servers(parts)
     return generate_latest(_Scrape([*_of_process(parts, watchdog), *requests.metrics(), *shared]))
@@ -93,7 +93,7 @@ def _metric(name: str, meaning: str, values: Values) -> Metric:
     return family
 
 
-def _of_process(parts: Parts, watchdog: Watchdog) -> Iterator[Metric]:
+def _of_process(parts: Components, watchdog: Watchdog) -> Iterator[Metric]:
     settings, process = parts.settings, psutil.Process()
     about = {"version": version("matinee"), "roles": ",".join(settings.roles)}
     yield InfoMetricFamily("matinee_build", "This process's release and roles.", about)
@@ -101,12 +101,12 @@ def _of_process(parts: Parts, watchdog: Watchdog) -> Iterator[Metric]:
     yield _metric("process_resident_memory_bytes", "Memory in use.", process.memory_info().rss)
     yield _metric("process_cpu_seconds_total", "CPU time used.", sum(process.cpu_times()[:2]))
     yield _metric("process_start_time_seconds", "When it started.", process.create_time())
-    if parts.has_view:
-        view = parts.replica.view
-        totals = view.state.totals
+    if parts.serves:
+        serving = parts.replica.serving
+        totals = serving.state.totals
         yield _metric("matinee_users", "Users with an event that stands.", totals["users"])
         yield _metric("matinee_ratings", "Events that stand.", totals["events"])
-        yield _metric("matinee_model_version", "The model that this process serves.", view.model)
+        yield _metric("matinee_model_version", "The model that this process serves.", serving.model)
     if writer := parts.writer:
         yield _metric("matinee_lists_written_total", "Lists written to Redis.", writer.written)
         if writer.freshness is not None:
@@ -116,14 +116,14 @@ def _of_process(parts: Parts, watchdog: Watchdog) -> Iterator[Metric]:
         yield _metric("matinee_lookups_total", "Lookup requests.", ("outcome", lookup.outcomes))
 
 
-async def _of_servers(parts: Parts) -> list[Metric]:
+async def _of_servers(parts: Components) -> list[Metric]:
     store, now = parts.store, time.time()
     # A trainer alone has no inlet.
-    sending = parts.inlet.everything() if parts.has_view else asyncio.sleep(0)
+    sending = parts.publisher.everything() if parts.serves else asyncio.sleep(0)
     sent, progress, members, reports, hours, outside = await asyncio.gather(
         if_answered(sending),
-        if_answered(store.journal.progress()),
-        if_answered(store.roster.peek()),
+        if_answered(store.changelog.progress()),
+        if_answered(store.membership.peek()),
         if_answered(store.models.reports()),
         if_answered(store.quality.hours(now)),
         if_answered(store.scales.outside()),
@@ -139,10 +139,10 @@ async def _of_servers(parts: Parts) -> list[Metric]:
         share = outside.share if outside else 0
         found.append(_metric("matinee_ratings_outside_scale_ratio", meaning, share))
         if sent is not None:
-            lag = parts.inlet.lag(sent, progress)
+            lag = parts.publisher.lag(sent, progress)
             found.append(_metric("matinee_lag_records", "Records sent and not yet applied.", lag))
     if members is not None:
-        found.append(_of_roster(members))
+        found.append(_of_members(members))
     if reports is not None:
         found += _of_trainings(reports)
     if hours is not None:
@@ -150,7 +150,7 @@ async def _of_servers(parts: Parts) -> list[Metric]:
     return found
 
 
-def _of_roster(members: list[Member]) -> Metric:
+def _of_members(members: list[Member]) -> Metric:
     counts = {role: sum(role in member.roles for member in members) for role in _ROLES}
     return _metric("matinee_processes", "Living processes with each role.", ("role", counts))
 

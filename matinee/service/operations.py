@@ -8,19 +8,19 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from matinee.service import settling
+from matinee.recommender.live.codec import bundle, type_code, unpack
+from matinee.recommender.live.intake import Refusal, apply_patches, read_patches
+from matinee.recommender.schema.errors import BadInput, MatineeError, Unavailable
+from matinee.recommender.schema.events import FORGET, MERGE, Event, EventType, Scale
+from matinee.service import waits
+from matinee.service.components import Components
 from matinee.service.history import if_answered
-from matinee.service.parts import Parts
-from recommender.errors import BadInput, MatineeError, Unavailable
-from recommender.events import FORGET, MERGE, Event, EventType, Scale
-from recommender.intake import Refusal, apply_patches, read_patches
-from recommender.live.packing import bundle, type_code, unpack
-from store.journal import Rejection
-from store.models import Report
-from store.roster import Member
-from streams.batch import Record
-from workers.view import View
-from workers.waiting import until
+from matinee.store.changelog import Rejection
+from matinee.store.membership import Member
+from matinee.store.models import Report
+from matinee.streams.batch import Record
+from matinee.workers.serving_state import ServingState
+from matinee.workers.waiting import until
 
 _TRAINING_SECONDS = 6 * 3600
 _TAKE_UP_SECONDS = 60
@@ -57,12 +57,12 @@ class Status(msgspec.Struct):
 
 
 class Operations:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Components) -> None:
         self.parts, self.store, self.settings = parts, parts.store, parts.settings
 
     @property
-    def view(self) -> View:
-        return self.parts.replica.view
+    def serving(self) -> ServingState:
+        return self.parts.replica.serving
 
     async def take(
         self, what: Literal["events", "items"], values: Sequence[bytes], wait: bool
@@ -71,25 +71,27 @@ class Operations:
         parts, now = self.parts, int(time.time() * 1000)
         records = [Record(value, now, 0, position) for position, value in enumerate(values)]
         if what == "events":
-            packed = await parts.gate.pack(records, now, parts.replica.full_users, all_or_none=True)
+            packed = await parts.validator.pack(
+                records, now, parts.replica.full_users, all_or_none=True
+            )
             if packed.outside:
-                await if_answered(parts.gate.count(packed))
+                await if_answered(parts.validator.count(packed))
             topic, keys, refused = parts.topics.ratings, packed.users, packed.refused
         else:
             topic, (keys, refused) = parts.topics.items, self._check_items(records, now)
         if refused:
             raise BadRecord({record.offset: reason for record, reason in refused})
-        receipt = await parts.inlet.publish(topic, list(zip(keys, values, strict=True)))
+        receipt = await parts.publisher.publish(topic, list(zip(keys, values, strict=True)))
         if wait:
-            await settling.wait_for_write(parts, receipt, what, keys)
+            await waits.wait_for_write(parts, receipt, what, keys)
 
     async def note_refused(self, call: str, reasons: dict[int, str]) -> None:
         rejections = [Rejection.of(reason, call, -1, at) for at, reason in sorted(reasons.items())]
-        await self.store.journal.note_rejections(rejections)
+        await self.store.changelog.note_rejections(rejections)
 
     def _check_items(self, records: list[Record], now: int) -> tuple[list[bytes], list[Refusal]]:
         patches, refused = read_patches(records)
-        state, ids = self.view.state, [str(patch.item) for _, patch in patches]
+        state, ids = self.serving.state, [str(patch.item) for _, patch in patches]
         known = (
             state.catalogue[number] for number in state.items.find(ids).tolist() if number >= 0
         )
@@ -97,35 +99,35 @@ class Operations:
         return [name.encode() for name in ids], refused
 
     async def settle(self) -> list[int]:
-        return await settling.settle(self.parts)
+        return await waits.settle(self.parts)
 
     async def status(self) -> Status:
         parts = self.parts
-        sent = await parts.inlet.everything()
-        progress = await self.store.journal.progress()
-        lag, heads = parts.inlet.lag(sent, progress), [stream.head for stream in progress]
-        roll = await self.store.roster.call()
-        settled = not lag and await settling.listed(parts, heads)
-        await parts.gate.refresh()
-        view, rules = self.view, parts.gate.rules
-        stats, outside = view.state.item_stats, await self.store.scales.outside()
+        sent = await parts.publisher.everything()
+        progress = await self.store.changelog.progress()
+        lag, heads = parts.publisher.lag(sent, progress), [stream.head for stream in progress]
+        cluster = await self.store.membership.call()
+        settled = not lag and await waits.listed(parts, heads)
+        await parts.validator.refresh()
+        serving, rules = self.serving, parts.validator.rules
+        stats, outside = serving.state.item_stats, await self.store.scales.outside()
         return Status(
-            users=int(view.state.totals["users"]),
+            users=int(serving.state.totals["users"]),
             items=int(np.count_nonzero(stats["catalogued"] | (stats["count"] > 0))),
-            ratings=int(view.state.totals["events"]),
+            ratings=int(serving.state.totals["events"]),
             rejected=sum(stream.rejected for stream in progress),
             lag=lag,
             records=sum(stream.records for stream in progress),
             settled=settled,
-            model=view.model,
+            model=serving.model,
             scale=rules.scale,
-            scale_fixed=parts.gate.facts.scale is not None,
+            scale_fixed=parts.validator.facts.scale is not None,
             scale_problem=outside.problem if outside else None,
             types=rules.types,
             redis=self.store.redis.address,
             kafka=self.settings.kafka,
             namespace=self.settings.namespace,
-            processes=sorted(roll.members, key=lambda member: member.name),
+            processes=sorted(cluster.members, key=lambda member: member.name),
         )
 
     async def forget(self, user: str) -> bool:
@@ -143,15 +145,15 @@ class Operations:
         failure = (
             "the user is forgotten, but a process has yet to take that up: see `matinee status`"
         )
-        await until(lambda: self.store.journal.trimmed(heads), settling.WAIT_SECONDS, failure)
+        await until(lambda: self.store.changelog.trimmed(heads), waits.WAIT_SECONDS, failure)
         return newest is not None
 
     async def _newest_record(self, user: str) -> int | None:
         """The latest time of what was sent under this id, or counts for it, and is still kept."""
-        state, profile = self.view.state, bundle(await self.store.profiles.get([user.encode()]))
+        state, profile = self.serving.state, bundle(await self.store.profiles.get([user.encode()]))
         number = state.users.numbers.get(user)
         times = [] if number is None else state.timeline(number)["time"][-1:].tolist()
-        if self.view.mirror.can_read(profile):
+        if self.serving.applier.can_read(profile):
             headers = unpack(profile).headers
             links = np.isin(headers["code"], [type_code(FORGET), type_code(MERGE)])
             times += headers["time"][~links].tolist()
@@ -160,14 +162,14 @@ class Operations:
     async def rescale(self, scale: Scale) -> int:
         """Returns how many refused ratings were taken in. Stored ones keep their values."""
         await self.settle()
-        stars = self.view.state.stars()[2]
+        stars = self.serving.state.stars()[2]
         if outside := np.count_nonzero((stars < scale.low) | (stars > scale.high)):
             raise BadInput(
                 f"{outside:,} stored ratings are outside {scale}: they run from {stars.min():g} to"
                 f" {stars.max():g}, so choose a scale that holds them"
             )
         before = await self.store.scales.recovered()
-        await self.parts.gate.rescale(scale)
+        await self.parts.validator.rescale(scale)
 
         async def finished() -> bool:
             return not await self.store.scales.former()
@@ -179,14 +181,14 @@ class Operations:
 
     async def retrain(self) -> Report:
         """Returns once the new model is in use in every process, or was turned down."""
-        models, roster = self.store.models, self.store.roster
+        models, membership = self.store.models, self.store.membership
         await self.settle()
         last_seen = time.monotonic()
         ticket = None
 
         async def answered() -> bool:
             nonlocal last_seen, ticket
-            if any("trainer" in member.roles for member in (await roster.call()).members):
+            if any("trainer" in member.roles for member in (await membership.call()).members):
                 last_seen = time.monotonic()
             elif ticket is None or time.monotonic() - last_seen > _TAKE_UP_SECONDS:
                 raise MatineeError("no trainer is running: start `matinee serve --roles trainer`")
@@ -220,9 +222,9 @@ class Operations:
 
     async def _model_taken_up(self) -> None:
         async def everywhere() -> bool:
-            roll = await self.store.roster.call()
-            serving = {member.model for member in roll.members if member.positions}
-            return serving | {self.view.model} == {roll.model}
+            cluster = await self.store.membership.call()
+            serving = {member.model for member in cluster.members if member.positions}
+            return serving | {self.serving.model} == {cluster.model}
 
         await until(
             everywhere, _TAKE_UP_SECONDS, "a process has not taken up the model: see its log"

@@ -7,10 +7,10 @@ import threading
 import time
 from collections.abc import Callable
 
+from matinee.recommender.schema.errors import MatineeError, Unavailable
+from matinee.service.components import Components
 from matinee.service.durability import Durability
-from matinee.service.parts import Parts
-from recommender.errors import MatineeError, Unavailable
-from store.roster import reached
+from matinee.store.membership import reached
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,10 @@ _REWRITE_SECONDS = 30
 
 class Watchdog:
     def __init__(
-        self, parts: Parts, durability: Durability, private_redis_alive: Callable[[], bool] | None
+        self,
+        parts: Components,
+        durability: Durability,
+        private_redis_alive: Callable[[], bool] | None,
     ) -> None:
         self._parts, self._private_redis_alive = parts, private_redis_alive
         self._durability = durability
@@ -59,15 +62,15 @@ class Watchdog:
         parts = self._parts
         await parts.store.check()
         await self._durability.check()
-        if parts.has_view:
-            await parts.gate.refresh()
+        if parts.serves:
+            await parts.validator.refresh()
         failed_at, failure = parts.store.redis.last_failure
         if time.monotonic() - failed_at < _CHECK_SECONDS:
             raise Unavailable(failure)
         if self._private_redis_alive:
             await self._erase_from_disk()
-        if parts.bookmarks and parts.runs_agents:
-            await parts.bookmarks.audit()
+        if parts.offset_tracker and parts.runs_agents:
+            await parts.offset_tracker.audit()
 
         before = self._waiting
         self._waiting = {
@@ -82,22 +85,24 @@ class Watchdog:
 
     async def _behind(self) -> dict[str, object]:
         parts, behind = self._parts, dict[str, object]()
-        ends = await parts.bookmarks.ends() if parts.bookmarks and parts.has_view else {}
-        progress = await parts.store.journal.progress()
-        if parts.bookmarks and parts.runs_agents:
-            applied = parts.bookmarks.applied(progress)
+        ends = await parts.offset_tracker.ends() if parts.offset_tracker and parts.serves else {}
+        progress = await parts.store.changelog.progress()
+        if parts.offset_tracker and parts.runs_agents:
+            applied = parts.offset_tracker.applied(progress)
             for place, end in ends.items():
                 if applied.get(place, 0) < end:
                     behind[f"partition {place.partition} of {place.topic}"] = applied.get(place)
-        elif parts.runs_agents and parts.inlet.lag(await parts.inlet.everything(), progress):
+        elif parts.runs_agents and parts.publisher.lag(
+            await parts.publisher.everything(), progress
+        ):
             behind["taking in records"] = progress
-        if not parts.has_view or parts.replica.loading:
+        if not parts.serves or parts.replica.loading:
             return behind
-        positions = parts.replica.view.positions
+        positions = parts.replica.serving.positions
         if not parts.replica.has_reached([stream.head for stream in progress]):
             behind["following the store"] = positions
         if (writer := parts.writer) and not writer.backlog:
-            listed = (await parts.store.roster.call()).listed
+            listed = (await parts.store.membership.call()).listed
             own = [listed[shard] for shard in sorted(writer.shards)]
             if not all(reached(marks, positions) for marks in own):
                 behind["writing the lists"] = own, writer.written
@@ -106,13 +111,13 @@ class Watchdog:
     async def _erase_from_disk(self) -> None:
         """Redis's file holds a forgotten user's records until it is rewritten."""
         writer, store = self._parts.writer, self._parts.store
-        erased = writer and writer.tidier.erased
+        erased = writer and writer.compactor.erased
         if not writer or not erased or time.monotonic() < self._rewritten + _REWRITE_SECONDS:
             return
-        if await store.journal.trimmed(erased) and await store.rewrite_files():
+        if await store.changelog.trimmed(erased) and await store.rewrite_files():
             self._rewritten = time.monotonic()
-            if writer.tidier.erased is erased:
-                writer.tidier.erased = None
+            if writer.compactor.erased is erased:
+                writer.compactor.erased = None
 
 
 def _exit_if_blocked(loop: asyncio.AbstractEventLoop) -> None:

@@ -6,23 +6,25 @@ from typing import Literal
 
 import numpy as np
 
-from recommender.errors import BadInput
-from recommender.items import Item
-from recommender.live.state import State
-from recommender.predictors.base import Ratings
-from recommender.table import EventTable
-from recommender.tuning import Tuning
+from matinee.recommender.live.state import State
+from matinee.recommender.predictors.base import Ratings
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.event_table import EventTable
+from matinee.recommender.schema.items import Item
 
 Split = Literal["random", "k-fold", "time"]
 FEWEST_RATINGS = 8
 
 
-def standing_ratings(events: EventTable, items: Sequence[Item], tuning: Tuning) -> Ratings:
+def standing_ratings(
+    events: EventTable, items: Sequence[Item], model_config: ModelConfig
+) -> Ratings:
     """The star ratings that a service would hold after these events, in the file's order.
 
     A rating that was changed or removed is left out, so none is both learnt and tested.
     """
-    state = State(tuning, events.scale)
+    state = State(model_config, events.scale)
     users, records = state.records_of(events)
     order = np.argsort(users, kind="stable")
     state.merge(users[order], records[order])

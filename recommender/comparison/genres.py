@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from recommender.comparison.metrics import Figures, precision_and_recall
-from recommender.items import Item
-from recommender.predictors.base import Ratings, Scorer
-from recommender.predictors.grouping import Groups
+from matinee.recommender.comparison.metrics import Figures, precision_and_recall
+from matinee.recommender.predictors.base import Ratings, Scorer
+from matinee.recommender.predictors.grouping import Groups
+from matinee.recommender.schema.items import Item
 
 TOP = 15
 NO_GENRE = "(no genres listed)"

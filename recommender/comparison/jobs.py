@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.comparison import genres, metrics
-from recommender.comparison.data import Plan, last_quarter
-from recommender.comparison.metrics import Figures
-from recommender.predictors import memory, registry
-from recommender.predictors.base import Estimate, Ratings, Scorer
-from recommender.predictors.grouping import group, timelines
-from recommender.predictors.settings import Settings
+from matinee.recommender.comparison import genres, metrics
+from matinee.recommender.comparison.data import Plan, last_quarter
+from matinee.recommender.comparison.metrics import Figures
+from matinee.recommender.predictors import memory, registry
+from matinee.recommender.predictors.base import Estimate, Ratings, Scorer
+from matinee.recommender.predictors.grouping import group, timelines
+from matinee.recommender.predictors.settings import PredictorSettings
 
 Clock = Callable[[], float]
 
@@ -21,12 +21,12 @@ class Job(NamedTuple):
     """A `validating` job splits the trial's training rows again and never sees its test rows."""
 
     method: str
-    settings: Settings
+    settings: PredictorSettings
     trial: int
     validating: bool = False
 
     @property
-    def dense(self) -> Callable[[Ratings, Settings], Estimate] | None:
+    def dense(self) -> Callable[[Ratings, PredictorSettings], Estimate] | None:
         """Surprise's own form, if that is what runs. Validation takes the quicker served one."""
         return None if self.validating else registry.METHODS[self.method].dense
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recommender.events import Scale
-from recommender.predictors.base import Ratings
+from matinee.recommender.predictors.base import Ratings
+from matinee.recommender.schema.events import Scale
 
 TOP = 10
 Figures = dict[str, float]

@@ -10,13 +10,13 @@ from concurrent import futures
 from dataclasses import dataclass, replace
 from functools import cache
 
-from recommender.comparison import jobs
-from recommender.comparison.data import Plan
-from recommender.comparison.jobs import Clock, Job
-from recommender.comparison.metrics import Figures
-from recommender.errors import BadInput, MatineeError
-from recommender.predictors import memory
-from recommender.predictors.base import Ratings
+from matinee.recommender.comparison import jobs
+from matinee.recommender.comparison.data import Plan
+from matinee.recommender.comparison.jobs import Clock, Job
+from matinee.recommender.comparison.metrics import Figures
+from matinee.recommender.predictors import memory
+from matinee.recommender.predictors.base import Ratings
+from matinee.recommender.schema.errors import BadInput, MatineeError
 
 # A job's figures, or why it has none.
 Outcome = Figures | str

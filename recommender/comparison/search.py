@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from recommender.comparison.jobs import Job
-from recommender.predictors import registry
-from recommender.predictors import settings as kinds
-from recommender.predictors.settings import Settings
-from recommender.tuning import Tuning
+from matinee.recommender.comparison.jobs import Job
+from matinee.recommender.predictors import registry
+from matinee.recommender.predictors import settings as kinds
+from matinee.recommender.predictors.settings import PredictorSettings
+from matinee.recommender.schema.config import ModelConfig
 
 METRICS = ("cosine", "pearson", "euclidean", "city-block")
 _GRIDS: dict[type, dict[str, tuple]] = {
@@ -35,18 +35,18 @@ _CURVES: dict[str, tuple[tuple[str, ...], tuple]] = {
 }
 
 
-def candidates(settings: Settings) -> list[Settings]:
+def candidates(settings: PredictorSettings) -> list[PredictorSettings]:
     """These settings first, then their method's grid over them."""
     grid = _GRIDS.get(type(settings), {})
     points = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
     return list(dict.fromkeys([settings, *(replace(settings, **point) for point in points)]))
 
 
-def curves(tuning: Tuning) -> Iterator[tuple[str, str, str, Job]]:
+def curves(model_config: ModelConfig) -> Iterator[tuple[str, str, str, Job]]:
     """The points of the report's charts: which chart, series and position each job fills."""
 
     def job(method: str, **changes: Any) -> Job:
-        settings = replace(registry.settings_of(method, tuning), **changes)
+        settings = replace(registry.settings_of(method, model_config), **changes)
         return Job(method, settings, trial=0, validating=True)
 
     for setting, (methods, values) in _CURVES.items():

@@ -7,15 +7,15 @@ from statistics import fmean, stdev
 
 import numpy as np
 
-from recommender.comparison import search
-from recommender.comparison.data import Plan
-from recommender.comparison.jobs import Job
-from recommender.comparison.metrics import Figures
-from recommender.comparison.runner import Machine, Outcome, Runner
-from recommender.predictors import registry
-from recommender.predictors.base import Ratings
-from recommender.predictors.settings import Settings
-from recommender.tuning import Tuning
+from matinee.recommender.comparison import search
+from matinee.recommender.comparison.data import Plan
+from matinee.recommender.comparison.jobs import Job
+from matinee.recommender.comparison.metrics import Figures
+from matinee.recommender.comparison.runner import Machine, Outcome, Runner
+from matinee.recommender.predictors import registry
+from matinee.recommender.predictors.base import Ratings
+from matinee.recommender.predictors.settings import PredictorSettings
+from matinee.recommender.schema.config import ModelConfig
 
 FIGURES = (
     *("rmse", "mae", "precision", "recall", "f1"),
@@ -36,7 +36,7 @@ class Comparison:
     # Each figure's mean over the trials and, under NAME_std, its standard deviation.
     methods: dict[str, dict[str, float | None]] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
-    tuned: dict[str, Settings] = field(default_factory=dict)
+    tuned: dict[str, PredictorSettings] = field(default_factory=dict)
     # Validation RMSE by chart, series and position.
     curves: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
 
@@ -44,7 +44,7 @@ class Comparison:
 def compare(
     ratings: Ratings,
     methods: Sequence[str],
-    tuning: Tuning,
+    model_config: ModelConfig,
     plan: Plan,
     machine: Machine,
     progress: Progress,
@@ -56,10 +56,10 @@ def compare(
     sizes = (int(np.count_nonzero(n)) for n in (ratings.user_counts, ratings.item_counts))
     result = Comparison(plan, len(ratings), next(sizes), next(sizes), _distribution(ratings))
     trials = range(plan.count)
-    given = {name: registry.settings_of(name, tuning) for name in methods}
+    given = {name: registry.settings_of(name, model_config) for name in methods}
     grids = {name: search.candidates(given[name]) if tune else [given[name]] for name in given}
     searched = {name: grid for name, grid in grids.items() if len(grid) > 1}
-    points = list(search.curves(tuning)) if curves else []
+    points = list(search.curves(model_config)) if curves else []
     tries = [Job(name, s, t, True) for name, grid in searched.items() for s in grid for t in trials]
     tries += [job for *_, job in points]
     total, ended = len(set(tries)) + len(given) * len(trials), []
@@ -71,8 +71,8 @@ def compare(
     with closing(Runner(ratings, plan, machine, done)) as runner:
         tried = runner.run(tries)
 
-        def best(name: str, over: Sequence[int]) -> Settings:
-            def error(settings: Settings) -> float:
+        def best(name: str, over: Sequence[int]) -> PredictorSettings:
+            def error(settings: PredictorSettings) -> float:
                 return fmean(_rmse(tried[Job(name, settings, t, True)]) for t in over)
 
             return min(searched[name], key=error) if name in searched else given[name]

@@ -17,12 +17,12 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from recommender.compiled import kernel
-from recommender.content.index import ContentIndex
-from recommender.content.scores import compared
-from recommender.content.vectors import Vectors, vector
-from recommender.errors import BadInput
-from recommender.tuning import Tuning
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.content.scores import compared
+from matinee.recommender.content.vectors import Vectors, vector
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.errors import BadInput
 
 ATTRIBUTE_KNN = "attribute-knn"
 
@@ -34,9 +34,9 @@ class KnnSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     estimate: Literal["mean", "vote"] = "mean"
 
 
-def knn_settings(tuning: Tuning) -> KnnSettings:
+def knn_settings(model_config: ModelConfig) -> KnnSettings:
     try:
-        return msgspec.convert(tuning.method.get(ATTRIBUTE_KNN, {}), KnnSettings)
+        return msgspec.convert(model_config.method.get(ATTRIBUTE_KNN, {}), KnnSettings)
     except msgspec.ValidationError as error:
         allowed = ", ".join(KnnSettings.__struct_fields__)
         raise BadInput(f"[method.{ATTRIBUTE_KNN}]: {error}; its settings are: {allowed}") from None
@@ -47,7 +47,7 @@ class Ruler:
 
     def __init__(self, content: ContentIndex, without: Sequence[str] = ()) -> None:
         self._content = content
-        self.settings = knn_settings(content.state.tuning)
+        self.settings = knn_settings(content.state.model_config)
         self._parts = compared(content, self.settings.attributes, without)
         names = {content.field(name) for name in self.settings.attributes}
         self._names = (names or set(content.numeric_fields)).difference(without)

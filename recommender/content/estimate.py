@@ -7,17 +7,17 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from recommender.content.distance import ATTRIBUTE_KNN, Ruler, knn_settings
-from recommender.content.index import YEAR, ContentIndex
-from recommender.content.nearest import best
-from recommender.content.text import TITLE
-from recommender.errors import BadInput
-from recommender.events import DEFAULT_SCALE
-from recommender.items import Item
-from recommender.live.state import State
-from recommender.live.tables import ONE
-from recommender.query import Prediction
-from recommender.tuning import Tuning
+from matinee.recommender.content.distance import ATTRIBUTE_KNN, Ruler, knn_settings
+from matinee.recommender.content.index import YEAR, ContentIndex
+from matinee.recommender.content.nearest import best
+from matinee.recommender.content.text import TITLE
+from matinee.recommender.live.state import State
+from matinee.recommender.live.tables import ONE
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.events import DEFAULT_SCALE
+from matinee.recommender.schema.items import Item
+from matinee.recommender.schema.query import Prediction
 
 # How TMDb, IMDb and other exports name their audience's mean rating, likeliest first.
 _VOTES = (
@@ -82,13 +82,13 @@ def item_rating(content: ContentIndex, item: str) -> Prediction:
 
 
 def score_estimates(
-    items: Sequence[Item], tuning: Tuning, attribute: str | None = None
+    items: Sequence[Item], model_config: ModelConfig, attribute: str | None = None
 ) -> KnnReport:
     """Predict each item's `attribute` from the other items, by their other attributes.
 
     Of a large catalogue, a fixed sample is predicted, still from all of the others.
     """
-    state = State(tuning, DEFAULT_SCALE)
+    state = State(model_config, DEFAULT_SCALE)
     state.put_items(items)
     content = ContentIndex(state)
     content.refresh()
@@ -124,7 +124,9 @@ def score_estimates(
 def _ruler(content: ContentIndex, *without: str) -> Ruler:
     """A title says what an item is and not how good, so here it serves only as a last resort."""
     numbers = set(content.numeric_fields).difference(without, [YEAR])
-    if (numbers or not content.values.empty) and not knn_settings(content.state.tuning).attributes:
+    if (numbers or not content.values.empty) and not knn_settings(
+        content.state.model_config
+    ).attributes:
         without += (TITLE,)
     return Ruler(content, without)
 

@@ -5,12 +5,12 @@ from itertools import repeat
 
 import numpy as np
 
-from recommender.content.index import ContentIndex
-from recommender.content.scores import tally
-from recommender.content.text import TITLE, label, labels, number
-from recommender.errors import BadInput
-from recommender.items import Scalar
-from recommender.query import Condition, Range
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.content.scores import tally
+from matinee.recommender.content.text import TITLE, label, labels, number
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.items import Scalar
+from matinee.recommender.schema.query import Condition, Range
 
 _ITEM = "item"
 

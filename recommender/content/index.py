@@ -5,16 +5,16 @@ from collections import Counter
 
 import numpy as np
 
-from recommender.content.informative import InformativeValues
-from recommender.content.nearest import is_known
-from recommender.content.recall import MEMORY
-from recommender.content.space import with_room
-from recommender.content.text import TITLE, is_number, split_year, title_sets, value_sets
-from recommender.content.titles import TitleIndex
-from recommender.content.values import AllValues
-from recommender.errors import BadInput
-from recommender.items import Item
-from recommender.live.state import State
+from matinee.recommender.content.informative import InformativeValues
+from matinee.recommender.content.nearest import is_known
+from matinee.recommender.content.neighbour_cache import MEMORY
+from matinee.recommender.content.space import with_room
+from matinee.recommender.content.text import TITLE, is_number, split_year, title_sets, value_sets
+from matinee.recommender.content.titles import TitleIndex
+from matinee.recommender.content.values import AllValues
+from matinee.recommender.live.state import State
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.items import Item
 
 YEAR = "year"
 _CACHED_COLUMNS = 64
@@ -32,7 +32,7 @@ class ContentIndex:
 
     def __init__(self, state: State) -> None:
         self.state = state
-        weights = {name.casefold(): w for name, w in state.tuning.attribute_weights.items()}
+        weights = {name.casefold(): w for name, w in state.model_config.attribute_weights.items()}
         self.weights = weights
         self.all_values = AllValues(value_sets, weights)
         self.all_titles = AllValues(title_sets, weights)

@@ -14,12 +14,12 @@ from itertools import islice, takewhile
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.content.space import Space, batches, runs, with_room
-from recommender.content.text import is_time_or_stock
-from recommender.content.values import AllValues
-from recommender.content.vectors import Vectors
-from recommender.items import Item
+from matinee.recommender.content.space import Space, batches, runs, with_room
+from matinee.recommender.content.text import is_time_or_stock
+from matinee.recommender.content.values import AllValues
+from matinee.recommender.content.vectors import Vectors
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.schema.items import Item
 
 # Among a handful of items, a value that all share may still be why they are there.
 _COMMON_SHARE, _COMMON_ITEMS = 0.75, 20

@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from recommender.content.distance import ATTRIBUTE_KNN, Ruler
-from recommender.content.index import ContentIndex
-from recommender.content.peers import nearest_users
-from recommender.content.scores import content_scores, preference_scores, soft_set
-from recommender.errors import BadInput
-from recommender.query import Query
+from matinee.recommender.content.distance import ATTRIBUTE_KNN, Ruler
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.content.peers import nearest_users
+from matinee.recommender.content.scores import content_scores, preference_scores, soft_set
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.query import Query
 
 Timelines = Sequence[np.ndarray]
 Method = Callable[[ContentIndex, Query, Timelines], np.ndarray]
@@ -61,7 +61,7 @@ def by_user_item_knn(content: ContentIndex, query: Query, lines: Timelines) -> n
         items = state.timeline(peer)["item"]
         scores[items] = closeness[items]
     for line in lines:
-        scores[line["item"][state.kinds.takes_off[line["type"]]]] = -np.inf
+        scores[line["item"][state.event_types.takes_off[line["type"]]]] = -np.inf
     return scores
 
 
@@ -96,7 +96,7 @@ def _closeness(content: ContentIndex, like: int) -> np.ndarray:
 def _tastes(content: ContentIndex, lines: Timelines) -> tuple[np.ndarray, np.ndarray]:
     """Items and signed weights. The k-th latest counts 1/√(1 + k), and each person alike."""
     items, weights = [np.zeros(0, np.int32)], [np.zeros(0)]
-    disliked = content.state.kinds.number("dislike")
+    disliked = content.state.event_types.number("dislike")
     for line in lines:
         latest = line[::-1][:_LATEST_EVENTS]
         judged = ~np.isnan(latest["rating"]) | (latest["type"] == disliked)

@@ -5,10 +5,10 @@ A bag is two arrays: distinct tokens (int32) and their weights (float64).
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.content.vectors import Vectors
-from recommender.live.tables import listable
-from recommender.selection import top
+from matinee.recommender.content.vectors import Vectors
+from matinee.recommender.live.tables import listable
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.numeric.top_k import top
 
 # A shortlist is an array of these, best first: by score, then count, then the lower hash.
 PICK = np.dtype([("score", "f8"), ("hash", "i8"), ("count", "i4"), ("item", "i4")], align=True)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.live.state import State
-from recommender.live.tables import Tables
+from matinee.recommender.live.state import State
+from matinee.recommender.live.tables import Tables
+from matinee.recommender.numeric.jit import kernel
 
 _SHORTLIST = 300
 

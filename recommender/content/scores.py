@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.content.index import ContentIndex
-from recommender.content.nearest import gather, release
-from recommender.content.space import Space
-from recommender.content.text import label, number
-from recommender.content.values import AllValues
-from recommender.content.vectors import Vectors
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.content.nearest import gather, release
+from matinee.recommender.content.space import Space
+from matinee.recommender.content.text import label, number
+from matinee.recommender.content.values import AllValues
+from matinee.recommender.content.vectors import Vectors
 
 Tastes = dict[str, dict[str, float]]
 

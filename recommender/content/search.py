@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
-from recommender import limits
-from recommender.content.index import ContentIndex
-from recommender.content.nearest import best
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.content.nearest import best
+from matinee.recommender.schema import limits
 
 
 class Found(msgspec.Struct):

@@ -14,10 +14,9 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.content import filters
-from recommender.content.index import ContentIndex
-from recommender.content.nearest import (
+from matinee.recommender.content import filters
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.content.nearest import (
     NO_LIMIT,
     PICK,
     gather,
@@ -27,14 +26,22 @@ from recommender.content.nearest import (
     rounded,
     shortlist,
 )
-from recommender.content.recall import LONG_SEARCH, MEMORY, WIDTH, gathered_score, recall, remember
-from recommender.content.scores import compared
-from recommender.content.vectors import Vectors, vector
-from recommender.errors import BadInput
-from recommender.events import Id
-from recommender.live.similarity import exact_row, row, similarity
-from recommender.live.tables import CUT_ROW, Tables, listable
-from recommender.query import Condition, Entry, Ranked, SimilarBy
+from matinee.recommender.content.neighbour_cache import (
+    LONG_SEARCH,
+    MEMORY,
+    WIDTH,
+    gathered_score,
+    recall,
+    remember,
+)
+from matinee.recommender.content.scores import compared
+from matinee.recommender.content.vectors import Vectors, vector
+from matinee.recommender.live.similarity import exact_row, row, similarity
+from matinee.recommender.live.tables import CUT_ROW, Tables, listable
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.events import Id
+from matinee.recommender.schema.query import Condition, Entry, Ranked, SimilarBy
 
 SOURCES = get_args(SimilarBy)
 _HYBRID, _RATINGS, _CONTENT = map(SOURCES.index, ("hybrid", "ratings", "content"))

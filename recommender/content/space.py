@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from recommender.content.vectors import (
+from matinee.recommender.content.vectors import (
     ENTRY,
     GROUP,
     MEMBER,

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from typing import TypeGuard
 
-from recommender.items import Attribute, Item, Scalar
+from matinee.recommender.schema.items import Attribute, Item, Scalar
 
 TITLE = "title"
 # A single string of this many words is prose. Names and categories are shorter.

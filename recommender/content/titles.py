@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.content.space import with_room
-from recommender.content.text import split_year, words
-from recommender.live.state import State
+from matinee.recommender.content.space import with_room
+from matinee.recommender.content.text import split_year, words
+from matinee.recommender.live.state import State
+from matinee.recommender.numeric.jit import kernel
 
 # Only these may be left out, or "Die Hard" and "La La Land" would lose a word.
 _ARTICLES = ("the", "a", "an")

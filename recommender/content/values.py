@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from recommender.content.space import Space, batches
-from recommender.items import Item
+from matinee.recommender.content.space import Space, batches
+from matinee.recommender.schema.items import Item
 
 
 class AllValues(Space):

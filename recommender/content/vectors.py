@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.compiled import kernel
+from matinee.recommender.numeric.jit import kernel
 
 NO_CONTENT = 0  # the group with no tokens; its members are not tracked
 

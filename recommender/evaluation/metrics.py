@@ -3,10 +3,10 @@
 import msgspec
 import numpy as np
 
-from recommender.content.index import ContentIndex
-from recommender.evaluation.protocol import Protocol
-from recommender.learning.trial import gains
-from recommender.ranking import pairs
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.evaluation.protocol import Protocol
+from matinee.recommender.learning.validation import gains
+from matinee.recommender.ranking import pairs
 
 # By how many items the user had before the probe.
 GROUPS = {"0": (0, 0), "1-5": (1, 5), "6+": (6, np.inf)}

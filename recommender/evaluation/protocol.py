@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.learning.history import GOOD_RATING, time_order
-from recommender.live.kinds import Kinds
-from recommender.table import EventTable
-from recommender.tuning import Tuning
+from matinee.recommender.learning.replay import GOOD_RATING, time_order
+from matinee.recommender.live.event_types import EventTypes
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.event_table import EventTable
 
 LEARNED_SHARE, RETRAINS = 0.8, 5
 _WANTED = ("like", "purchase", "play")
@@ -40,7 +40,8 @@ class Protocol:
         start = int(len(events) * LEARNED_SHARE)
         wanted = np.array([name in _WANTED for name in events.type_names], bool)[events.type]
         wanted |= (
-            Kinds(Tuning().event_types, events.scale).weight_of_stars(events.rating) >= GOOD_RATING
+            EventTypes(ModelConfig().event_types, events.scale).weight_of_stars(events.rating)
+            >= GOOD_RATING
         )
         asked = np.arange(start, len(events), 2)
         probes = asked[(wanted & _first_of_pair(events))[asked]]

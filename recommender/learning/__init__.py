@@ -7,6 +7,6 @@ trial     scoring the new model beside the one in use
 trainer   the steps in order
 """
 
-from recommender.learning.trainer import Outcome, train
+from matinee.recommender.learning.trainer import Outcome, train
 
 __all__ = ["Outcome", "train"]

@@ -8,9 +8,9 @@ is a correction to the default blend that starts at zero, so little data moves i
 
 import numpy as np
 
-from recommender.learning.samples import Samples
-from recommender.ranking import features as f
-from recommender.ranking.blend import Blend
+from matinee.recommender.learning.samples import TrainingSamples
+from matinee.recommender.ranking import features as f
+from matinee.recommender.ranking.blend import RankingModel
 
 UNITS, EPOCHS, BATCH = 48, 7, 64
 RATE, DECAY = 0.02, 0.5
@@ -19,7 +19,7 @@ _BLUR = 0.5
 _WHITENING = 0.3
 
 
-def fit(samples: Samples) -> Blend:
+def fit(samples: TrainingSamples) -> RankingModel:
     count, columns, width = samples.x.shape
     mean, whiten = _whitening(samples.x[:: max(1, count // 2000)].reshape(-1, width))
     x = np.ones((count, columns, width + 1), np.float32)
@@ -47,7 +47,7 @@ def fit(samples: Samples) -> Blend:
     linear, hidden, output = parameters
     unwound = np.ascontiguousarray((whiten @ hidden[:width]).T)
     linear = f.DEFAULTS + np.pad(whiten @ linear[:width], (0, len(f.DEFAULTS) - width))
-    return Blend(linear, unwound, hidden[width] - unwound @ mean, output)
+    return RankingModel(linear, unwound, hidden[width] - unwound @ mean, output)
 
 
 def _whitening(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +79,7 @@ def gradients(
     return [errors @ rows, rows.T @ ((units > 0) * errors[:, None]) * output, errors @ units]
 
 
-def signal_shares(blend: Blend, samples: Samples) -> dict[str, float]:
+def signal_shares(blend: RankingModel, samples: TrainingSamples) -> dict[str, float]:
     """How far each signal sets candidates apart, as shares of 1."""
     sizes = np.zeros(len(f.SIGNALS))
     for sample in samples.x[-200:]:

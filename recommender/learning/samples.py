@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.learning.history import Rerun
-from recommender.ranking import features as f
-from recommender.ranking.blend import DEFAULT, logits
-from recommender.ranking.ranker import Ranker
+from matinee.recommender.learning.replay import Replay
+from matinee.recommender.ranking import features as f
+from matinee.recommender.ranking.blend import DEFAULT, logits
+from matinee.recommender.ranking.ranker import Ranker
 
 RIVALS = 39
 _PATIENCE = 64
 
 
-class Samples(NamedTuple):
+class TrainingSamples(NamedTuple):
     """Column 0 is the item picked. Rivals are drawn by the default blend's liking for them.
 
     An offset is what to add to a logit so that the few drawn stand for all of the candidates
@@ -25,14 +25,14 @@ class Samples(NamedTuple):
     weights: np.ndarray  # float32 [pick]; less for each pick of a user who has many
 
 
-def collect(rerun: Rerun, ranker: Ranker, positions: np.ndarray) -> Samples:
+def collect(replay: Replay, ranker: Ranker, positions: np.ndarray) -> TrainingSamples:
     """A pick that was not among the candidates teaches the blend nothing, and is left out."""
     x = np.empty((len(positions), 1 + RIVALS, len(f.FEATURES)), np.float32)
     offsets, kept = np.zeros(x.shape[:2], np.float32), np.empty(len(x), np.int64)
     draws = (np.arange(RIVALS) + np.random.default_rng(0).random((len(x), 1))) / RIVALS
     size, ranker.leaders.patience = 0, _PATIENCE
-    for user, item in rerun.before_each(positions):
-        line = rerun.state.timeline(user)
+    for user, item in replay.before_each(positions):
+        line = replay.state.timeline(user)
         if not len(line):
             continue
         ranker.refresh()
@@ -50,9 +50,9 @@ def collect(rerun: Rerun, ranker: Ranker, positions: np.ndarray) -> Samples:
         rivals = bounds.searchsorted(draws[size] * bounds[-1], "right")
         x[size, 0], x[size, 1:] = features[:, picked[0]], features[:, rivals].T
         offsets[size, 1:] = np.log(bounds[-1] / RIVALS / chances[rivals])
-        kept[size] = rerun.position
+        kept[size] = replay.position
         size += 1
-    x, offsets, users = x[:size], offsets[:size], rerun.users[kept[:size]]
-    weights = rerun.records["weight"][kept[:size]] / np.sqrt(np.bincount(users)[users] + 10)
+    x, offsets, users = x[:size], offsets[:size], replay.users[kept[:size]]
+    weights = replay.records["weight"][kept[:size]] / np.sqrt(np.bincount(users)[users] + 10)
     offsets += x[:, :, f.LEARNED :] @ f.DEFAULTS[f.LEARNED :]
-    return Samples(x[:, :, : f.LEARNED], offsets, weights.astype(np.float32))
+    return TrainingSamples(x[:, :, : f.LEARNED], offsets, weights.astype(np.float32))

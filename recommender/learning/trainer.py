@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recommender.engine import Engine
-from recommender.learning import network, trial
-from recommender.learning.history import GOOD_RATING, Rerun, rerun_of
-from recommender.learning.samples import collect
-from recommender.live.state import State
-from recommender.model import Model
-from recommender.predictors import registry
-from recommender.predictors.base import Arrays, Ratings
-from recommender.ranking.blend import DEFAULT
-from recommender.ranking.features import PREDICTORS
+from matinee.recommender.learning import network, validation
+from matinee.recommender.learning.replay import GOOD_RATING, Replay, replay_of
+from matinee.recommender.learning.samples import collect
+from matinee.recommender.live.state import State
+from matinee.recommender.predictors import registry
+from matinee.recommender.predictors.base import Arrays, Ratings
+from matinee.recommender.ranking.blend import DEFAULT
+from matinee.recommender.ranking.features import PREDICTORS
+from matinee.recommender.serving.engine import Engine
+from matinee.recommender.serving.model import TrainedModel
 
 _RECENT_SHARE, _MOST_RECENT, _MOST_PICKS = 0.6, 100_000, 11_000
 _HELD_SHARE, _MOST_HELD, _MOST_TRIED = 0.03, 5_000, 500
@@ -29,7 +29,7 @@ _ONE_IDS_SHARE, _ONE_IDS_LEAST, _ONE_IDS_MOST = 0.01, 20, 1000
 
 @dataclass(frozen=True)
 class Outcome:
-    model: Model
+    model: TrainedModel
     accepted: bool
     reason: str
     # NDCG@10 of `new`, `current` and `trending`. Without `current` if it has seen those events.
@@ -37,11 +37,11 @@ class Outcome:
     signal_weights: dict[str, float]
 
 
-def train(state: State, current: Model | None, free_memory: int | None = None) -> Outcome:
+def train(state: State, current: TrainedModel | None, free_memory: int | None = None) -> Outcome:
     """The state is left as it is. With no current model, the default blend is the one in use."""
-    rerun = rerun_of(state)
-    count, times = len(rerun.records), rerun.records["time"]
-    shares = _event_shares(rerun.users)
+    replay = replay_of(state)
+    count, times = len(replay.records), replay.records["time"]
+    shares = _event_shares(replay.users)
     total, running = shares.sum(), shares.cumsum()
     sizes = (
         min(total * _RECENT_SHARE, _MOST_RECENT),
@@ -49,37 +49,37 @@ def train(state: State, current: Model | None, free_memory: int | None = None) -
     )
     recent, held = running.searchsorted(total - np.array(sizes), "right").tolist()
 
-    rerun.advance(recent)
-    early = Model(list(state.items.ids), _predictors(rerun.state, PREDICTORS), DEFAULT, 0)
-    unlearned = Engine(rerun.state, rerun.content, early)
-    samples = collect(rerun, unlearned.ranker, _picks(rerun, shares, recent, held, _MOST_PICKS))
+    replay.advance(recent)
+    early = TrainedModel(list(state.items.ids), _predictors(replay.state, PREDICTORS), DEFAULT, 0)
+    unlearned = Engine(replay.state, replay.content, early)
+    samples = collect(replay, unlearned.ranker, _picks(replay, shares, recent, held, _MOST_PICKS))
     learned = len(samples.x) >= _FEWEST_SAMPLES
     blend = network.fit(samples) if learned else DEFAULT
 
-    tried = _picks(rerun, shares, held, count, _MOST_TRIED)
+    tried = _picks(replay, shares, held, count, _MOST_TRIED)
     entrants = {
-        "new": (Engine(rerun.state, rerun.content, replace(early, blend=blend)), "hybrid"),
+        "new": (Engine(replay.state, replay.content, replace(early, blend=blend)), "hybrid"),
         "default": (unlearned, "hybrid"),
         "trending": (unlearned, "trending"),
     }
     if current:
-        entrants["current"] = (Engine(rerun.state, rerun.content, current), "hybrid")
-    gains, users = trial.run(rerun, tried, entrants), rerun.users[tried]
+        entrants["current"] = (Engine(replay.state, replay.content, current), "hybrid")
+    gains, users = validation.run(replay, tried, entrants), replay.users[tried]
     default = gains.pop("default")
     gains.setdefault("current", default)
     notes = [] if learned else ["too little history to learn a blend, so the default serves"]
-    if blend.finite and trial.clearly_worse(gains["new"], default, users):
+    if blend.finite and validation.clearly_worse(gains["new"], default, users):
         blend, gains["new"] = DEFAULT, default
         notes.append("the default blend beat the learned one, so the default serves")
     fair = times[tried] > (current.learned_until if current else -1)
     # Where both models miss every pick, the picks say nothing of either.
-    if fair.sum() >= trial.FEWEST_PICKS and (gains["new"] + gains["current"])[fair].any():
+    if fair.sum() >= validation.FEWEST_PICKS and (gains["new"] + gains["current"])[fair].any():
         gains, users = {name: values[fair] for name, values in gains.items()}, users[fair]
     else:
         del gains["current"]
 
-    names = registry.fitted_names(state.tuning)
-    model = Model(
+    names = registry.fitted_names(state.model_config)
+    model = TrainedModel(
         early.item_ids, _predictors(state, names, free_memory), blend, int(times.max(initial=0))
     )
     scores = {name: float(values.mean()) for name, values in gains.items() if len(values)}
@@ -89,12 +89,14 @@ def train(state: State, current: Model | None, free_memory: int | None = None) -
     )
 
 
-def _verdict(model: Model, gains: dict[str, np.ndarray], users: np.ndarray) -> tuple[bool, str]:
+def _verdict(
+    model: TrainedModel, gains: dict[str, np.ndarray], users: np.ndarray
+) -> tuple[bool, str]:
     if not model.finite:
         return False, "it holds numbers that are not finite"
     if "current" not in gains:
         return True, "too few new picks to compare it with the model in use"
-    worse = trial.clearly_worse(gains["new"], gains["current"], users)
+    worse = validation.clearly_worse(gains["new"], gains["current"], users)
     figures = f"NDCG@10 {gains['new'].mean():.3f} against {gains['current'].mean():.3f}"
     verdict = (
         "clearly worse than the model in use" if worse else "it holds up beside the model in use"
@@ -109,10 +111,10 @@ def _event_shares(users: np.ndarray) -> np.ndarray:
     return np.minimum(1, np.clip(most, _ONE_IDS_LEAST, _ONE_IDS_MOST) / counts[users])
 
 
-def _picks(rerun: Rerun, shares: np.ndarray, start: int, end: int, most: int) -> np.ndarray:
+def _picks(replay: Replay, shares: np.ndarray, start: int, end: int, most: int) -> np.ndarray:
     """Up to `most` positions of events that show interest: any but a poor rating or a dislike."""
-    records, random = rerun.records[start:end], np.random.default_rng(0)
-    least = np.where(rerun.state.kinds.opinions[records["type"]], GOOD_RATING, 1e-6)
+    records, random = replay.records[start:end], np.random.default_rng(0)
+    least = np.where(replay.state.event_types.opinions[records["type"]], GOOD_RATING, 1e-6)
     drawn = random.random(end - start) < shares[start:end]
     found = start + np.flatnonzero((records["weight"] >= least) & drawn)
     return np.sort(random.permutation(found)[:most])
@@ -124,4 +126,4 @@ def _predictors(
     ratings = Ratings(
         *state.stars(), len(state.users), len(state.items), state.scale, state.catalogue
     )
-    return {name: registry.train(name, ratings, state.tuning, free_memory) for name in names}
+    return {name: registry.train(name, ratings, state.model_config, free_memory) for name in names}

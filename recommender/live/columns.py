@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.live.tables import RECORD, Tables
+from matinee.recommender.live.tables import RECORD, Tables
+from matinee.recommender.numeric.jit import kernel
 
 
 @kernel

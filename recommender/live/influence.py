@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from recommender.compiled import kernel
+from matinee.recommender.numeric.jit import kernel
 
 _FULLY_COUNTED_EVENTS = 4096
 _FIRST_TRUST, _TRUSTED_WEIGHT = 0.125, 3.0

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.live.influence import share, trust
-from recommender.live.similarity import shift_pairs
-from recommender.live.tables import FORGET_RANK, ONE, RATER, RECORD, UNRATE_RANK, Tables
-from recommender.live.trends import count_events
+from matinee.recommender.live.influence import share, trust
+from matinee.recommender.live.similarity import shift_pairs
+from matinee.recommender.live.tables import FORGET_RANK, ONE, RATER, RECORD, UNRATE_RANK, Tables
+from matinee.recommender.live.trends import count_events
+from matinee.recommender.numeric.jit import kernel
 
 DROPPED, KEPT, STANDS = 0, 1, 2
 

@@ -17,10 +17,18 @@ from typing import Any
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.live.influence import share
-from recommender.live.tables import CUT_ROW, NEIGHBOUR, NO_ROW, ONE, WHOLE_ROW, Tables, place
-from recommender.selection import top
+from matinee.recommender.live.influence import share
+from matinee.recommender.live.tables import (
+    CUT_ROW,
+    NEIGHBOUR,
+    NO_ROW,
+    ONE,
+    WHOLE_ROW,
+    Tables,
+    place,
+)
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.numeric.top_k import top
 
 
 @kernel(inline="always")

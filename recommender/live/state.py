@@ -6,13 +6,13 @@ from itertools import repeat
 
 import numpy as np
 
-from recommender.events import RATE, Scale
-from recommender.items import Item
-from recommender.live import columns, profiles, similarity, tables, trends
-from recommender.live.kinds import Kinds
-from recommender.table import EventTable
-from recommender.threads import CORES, POOL
-from recommender.tuning import Tuning
+from matinee.recommender.live import columns, profiles, similarity, tables, trends
+from matinee.recommender.live.event_types import EventTypes
+from matinee.recommender.numeric.threads import CORES, POOL
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.event_table import EventTable
+from matinee.recommender.schema.events import RATE, Scale
+from matinee.recommender.schema.items import Item
 
 # Picking a row's strongest costs about as much as this many raters.
 _RATERS_PER_ROW = 30
@@ -24,7 +24,7 @@ def id_hash(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
 
 
-class Numbering:
+class IdIndex:
     """Ids, numbered from 0 in the order in which this process met them."""
 
     def __init__(self) -> None:
@@ -51,12 +51,12 @@ class Numbering:
 class State:
     """Not thread-safe, and reading a similarity row may fill a cache."""
 
-    def __init__(self, tuning: Tuning, scale: Scale) -> None:
-        self.tuning = tuning
+    def __init__(self, model_config: ModelConfig, scale: Scale) -> None:
+        self.model_config = model_config
         self.scale = scale
-        self.kinds = Kinds(tuning.event_types, scale)
-        self.users = Numbering()
-        self.items = Numbering()
+        self.event_types = EventTypes(model_config.event_types, scale)
+        self.users = IdIndex()
+        self.items = IdIndex()
         self.catalogue: list[Item | None] = []
         # The case-folded name of every attribute that an item has or has had.
         self.former_fields: set[str] = set()
@@ -66,9 +66,9 @@ class State:
 
         totals = np.zeros(1, tables.TOTALS)
         self.totals = totals[0]
-        self.totals["window"], self.totals["row_size"] = tuning.window, tuning.row_size
-        self.totals["time_unit_ms"] = tuning.time_unit * 1000
-        self.totals["shrinkage"] = tuning.shrinkage
+        self.totals["window"], self.totals["row_size"] = model_config.window, model_config.row_size
+        self.totals["time_unit_ms"] = model_config.time_unit * 1000
+        self.totals["shrinkage"] = model_config.shrinkage
         self._standing = np.zeros(0, np.int32)
         self._items = np.zeros(0, tables.ITEM)
         self._trends = np.zeros((0, tables.TRENDING + 1), np.int64)
@@ -76,7 +76,12 @@ class State:
         self._sums = np.zeros(0, tables.NEIGHBOUR)
         hours, days = np.zeros(trends.HOURS, np.int32), np.zeros(trends.HOURS // 24 + 1, tables.DAY)
         self.tables = tables.new_tables(
-            *self._growing, hours, days, trends.decay_table(), self.kinds.dislike_below, totals
+            *self._growing,
+            hours,
+            days,
+            trends.decay_table(),
+            self.event_types.dislike_below,
+            totals,
         )
 
     @property
@@ -133,17 +138,17 @@ class State:
         records["offset"] = np.arange(len(events))
         records["item"] = self.add_items(events.item_ids)[events.item]
         records["rating"] = events.rating
-        kinds = np.array([self.kinds.number(name) for name in events.type_names], np.uint8)
+        kinds = np.array([self.event_types.number(name) for name in events.type_names], np.uint8)
         records["type"] = kinds[events.type]
-        self.kinds.complete(records)
+        self.event_types.complete(records)
         return self.add_users(events.user_ids)[events.user], records
 
     def visitor_timeline(self, items: np.ndarray, ratings: np.ndarray, time: int) -> np.ndarray:
         """A timeline for ratings that are not stored."""
         records = np.zeros(len(items), tables.RECORD)
         records["item"], records["rating"], records["time"] = items, ratings, time
-        records["type"] = self.kinds.number(RATE)
-        self.kinds.complete(records)
+        records["type"] = self.event_types.number(RATE)
+        self.event_types.complete(records)
         return records
 
     @property
@@ -167,7 +172,7 @@ class State:
     def taken_off(self, user: int) -> np.ndarray:
         """The items that may not be on the user's lists."""
         line = self.timeline(user)
-        return line["item"][self.kinds.takes_off[line["type"]]]
+        return line["item"][self.event_types.takes_off[line["type"]]]
 
     def latest(self, users: np.ndarray) -> np.ndarray:
         """[user, (time of the newest record, latest time that a record was sent)]."""

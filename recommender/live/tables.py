@@ -8,7 +8,7 @@ from numba.core import types
 from numba.experimental import structref
 from numba.typed import List
 
-from recommender.compiled import kernel
+from matinee.recommender.numeric.jit import kernel
 
 # Sums are integers in units of 1/ONE, so that order does not matter and removal leaves zero.
 ONE = 2**24

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.live.influence import interest, share, trust
-from recommender.live.tables import HOUR_MS, JOURNAL, ONE, TREND_DAYS, TRENDING, Tables
+from matinee.recommender.live.influence import interest, share, trust
+from matinee.recommender.live.tables import HOUR_MS, JOURNAL, ONE, TREND_DAYS, TRENDING, Tables
+from matinee.recommender.numeric.jit import kernel
 
 NEWEST_EVENTS, NEWEST_OF_ONE_ID = 100, 20
 HOURS = 2**21  # to the year 2209

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from recommender.events import Scale
-from recommender.items import Item
+from matinee.recommender.schema.events import Scale
+from matinee.recommender.schema.items import Item
 
 Arrays = dict[str, np.ndarray]
 # A user who was in the training set, items and their times -> ratings, not yet clipped.
@@ -57,7 +57,7 @@ class Ratings:
         return np.bincount(self.user, minlength=self.n_users)
 
 
-class History(NamedTuple):
+class RatingHistory(NamedTuple):
     """One user's or visitor's star ratings, oldest first, by the serving process's numbers."""
 
     items: np.ndarray
@@ -65,7 +65,7 @@ class History(NamedTuple):
     times: np.ndarray
 
 
-class Profiles(Protocol):
+class RatingSource(Protocol):
     """Everyone's current ratings, which the neighbour methods read."""
 
     @property
@@ -87,13 +87,13 @@ class Fit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class LoadedArrays:
     """Published arrays as a serving process sees them."""
 
     arrays: Arrays
     settings: Any
     numbers: np.ndarray  # this process's number for each of the model's items, or -1
-    profiles: Profiles
+    profiles: RatingSource
 
     @property
     def mean(self) -> float:
@@ -121,12 +121,12 @@ def rows_of(array: np.ndarray, items: np.ndarray) -> np.ndarray:
 class Scorer(ABC):
     """A loaded model. Asking it changes neither the model nor the profiles."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LoadedArrays) -> None:
         self.mean, self.scale = model.mean, model.scale
         self.known = model.by_item("rated", False)
 
     def predict(
-        self, history: History, items: np.ndarray, time: int | np.ndarray | None = None
+        self, history: RatingHistory, items: np.ndarray, time: int | np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Ratings within the scale, and for each whether it is a fallback.
 
@@ -134,7 +134,7 @@ class Scorer(ABC):
         rated; by default, with the user's latest rating.
         """
         kinds = (np.int32, np.float32, np.int64)
-        history = History(*map(np.ascontiguousarray, history, kinds))
+        history = RatingHistory(*map(np.ascontiguousarray, history, kinds))
         items = np.ascontiguousarray(items, np.int32)
         times = np.full(len(items), history.times.max(initial=0) if time is None else time)
         ratings, fallback = self._estimate(history, items, times.astype(np.int64))
@@ -142,9 +142,9 @@ class Scorer(ABC):
 
     @abstractmethod
     def _estimate(
-        self, history: History, items: np.ndarray, times: np.ndarray
+        self, history: RatingHistory, items: np.ndarray, times: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]: ...
 
-    def _strangers(self, history: History, items: np.ndarray) -> np.ndarray:
+    def _strangers(self, history: RatingHistory, items: np.ndarray) -> np.ndarray:
         """True where the model does not know the item, or the user has no ratings."""
         return ~rows_of(self.known, items) | (len(history.items) == 0)

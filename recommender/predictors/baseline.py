@@ -6,15 +6,15 @@ b_u = Σ (r − μ − b_i) / (λ_u + |I_u|).
 
 import numpy as np
 
-from recommender.predictors.base import Fit, Ratings
-from recommender.predictors.linear import penalties
-from recommender.predictors.settings import Baseline
+from matinee.recommender.predictors.base import Fit, Ratings
+from matinee.recommender.predictors.linear import penalties
+from matinee.recommender.predictors.settings import Baseline
 
 
 def fit(ratings: Ratings, settings: Baseline) -> Fit:
     from surprise import BaselineOnly
 
-    from recommender.predictors.trainset import LISTED_RATINGS, Trainset
+    from matinee.recommender.predictors.trainset import LISTED_RATINGS, Trainset
 
     trainset = Trainset(ratings, LISTED_RATINGS)
     options = {

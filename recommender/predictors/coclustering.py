@@ -12,16 +12,16 @@ A user is folded in by trying each cluster. One with no ratings gets μ_i, and a
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.predictors.base import Fit, Model, Ratings
-from recommender.predictors.linear import FACTORS, ONE, LinearScorer, score
-from recommender.predictors.settings import CoClustering
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.predictors.base import Fit, LoadedArrays, Ratings
+from matinee.recommender.predictors.linear import FACTORS, ONE, LinearScorer, score
+from matinee.recommender.predictors.settings import CoClustering
 
 
 def fit(ratings: Ratings, settings: CoClustering) -> Fit:
     import surprise
 
-    from recommender.predictors.trainset import LISTED_RATINGS, Trainset
+    from matinee.recommender.predictors.trainset import LISTED_RATINGS, Trainset
 
     trainset = Trainset(ratings, LISTED_RATINGS)
     fitted = surprise.CoClustering(
@@ -68,7 +68,7 @@ def fold_in(
 
 
 class ClusterScorer(LinearScorer):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LoadedArrays) -> None:
         super().__init__(model)
         self.clusters = np.array(model.arrays["clusters"], np.float32)
         if self.clusters.shape[1:] != self.table.shape[1:] or not len(self.clusters):

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.predictors.base import History, Ratings
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.predictors.base import RatingHistory, Ratings
 
 
 class Groups(NamedTuple):
@@ -16,9 +16,9 @@ class Groups(NamedTuple):
     values: np.ndarray  # float32
     times: np.ndarray  # int64
 
-    def history(self, group: int) -> History:
+    def history(self, group: int) -> RatingHistory:
         span = slice(self.starts[group], self.starts[group + 1])
-        return History(self.others[span], self.values[span], self.times[span])
+        return RatingHistory(self.others[span], self.values[span], self.times[span])
 
 
 def by_user(ratings: Ratings) -> Groups:

@@ -9,8 +9,8 @@ from abc import abstractmethod
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.predictors.base import Estimate, History, Model, Scorer
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.predictors.base import Estimate, LoadedArrays, RatingHistory, Scorer
 
 OFFSET, ONE, FACTORS = 0, 1, 2
 # Conjugate gradients stop far sooner than this, once they have converged.
@@ -112,7 +112,7 @@ def solve(
 
 
 class LinearScorer(Scorer):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LoadedArrays) -> None:
         super().__init__(model)
         factors = model.arrays["table"].shape[1] - FACTORS
         self.table = model.by_item("table", new_table(1, factors, self.mean))
@@ -121,7 +121,7 @@ class LinearScorer(Scorer):
     def taste(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray: ...
 
     def _estimate(
-        self, history: History, items: np.ndarray, times: np.ndarray
+        self, history: RatingHistory, items: np.ndarray, times: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         out = np.empty(len(items), np.float32)
         score(self.table, self.taste(history.items, history.ratings), items, out)
@@ -131,7 +131,7 @@ class LinearScorer(Scorer):
 class RidgeScorer(LinearScorer):
     """Folds a user in with one ridge regression on the rows of the items that they rated."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LoadedArrays) -> None:
         super().__init__(model)
         self.penalty = np.array(model.arrays["penalty"], np.float32)
         if self.penalty.shape != self.table.shape[1:]:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from recommender.errors import BadInput
-from recommender.predictors.base import Ratings
-from recommender.predictors.settings import Ensemble, Settings, SurpriseKnn
+from matinee.recommender.predictors.base import Ratings
+from matinee.recommender.predictors.settings import Ensemble, PredictorSettings, SurpriseKnn
+from matinee.recommender.schema.errors import BadInput
 
 # How many square matrices of 8-byte numbers Surprise fills for each similarity.
 _MATRICES = {"msd": 3, "cosine": 5, "pearson": 7, "pearson-baseline": 5}
@@ -12,7 +12,7 @@ _BYTES_A_RATING = 80
 _BYTES_A_LISTED_RATING = 330
 
 
-def for_training(ratings: Ratings, settings: Settings) -> int:
+def for_training(ratings: Ratings, settings: PredictorSettings) -> int:
     """Surprise sees a sample of very many users, so the users' factors count at 4 bytes."""
     width = getattr(settings, "factors", 0) + 2
     size = _BYTES_A_RATING * len(ratings) + width * (16 * ratings.n_items + 4 * ratings.n_users)
@@ -22,7 +22,7 @@ def for_training(ratings: Ratings, settings: Settings) -> int:
     return size
 
 
-def for_dense(ratings: Ratings, settings: Settings) -> int:
+def for_dense(ratings: Ratings, settings: PredictorSettings) -> int:
     """Surprise's KNNs, or else its Slope One."""
     counts, matrices = ratings.item_counts, 2
     if isinstance(settings, SurpriseKnn):

@@ -10,9 +10,9 @@ the overall mean from Surprise itself.
 
 import numpy as np
 
-from recommender.predictors.base import Fit, Model, Ratings, rows_of
-from recommender.predictors.linear import FACTORS, OFFSET, LinearScorer
-from recommender.predictors.settings import Nmf
+from matinee.recommender.predictors.base import Fit, LoadedArrays, Ratings, rows_of
+from matinee.recommender.predictors.linear import FACTORS, OFFSET, LinearScorer
+from matinee.recommender.predictors.settings import Nmf
 
 FOLD_IN_STEPS = 50
 
@@ -20,7 +20,7 @@ FOLD_IN_STEPS = 50
 def fit(ratings: Ratings, settings: Nmf) -> Fit:
     from surprise import NMF
 
-    from recommender.predictors.trainset import LISTED_RATINGS, Trainset
+    from matinee.recommender.predictors.trainset import LISTED_RATINGS, Trainset
 
     trainset = Trainset(ratings, LISTED_RATINGS)
     fitted = NMF(
@@ -37,7 +37,7 @@ def fit(ratings: Ratings, settings: Nmf) -> Fit:
 
 
 class NmfScorer(LinearScorer):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LoadedArrays) -> None:
         super().__init__(model)
         self.typical = model.arrays["typical"]
         self.regularisation = model.settings.regularisation

@@ -8,12 +8,20 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from recommender.errors import BadInput
-from recommender.predictors import memory
-from recommender.predictors import settings as kinds
-from recommender.predictors.base import Arrays, Estimate, Fit, Model, Profiles, Ratings, Scorer
-from recommender.predictors.settings import Settings
-from recommender.tuning import Tuning
+from matinee.recommender.predictors import memory
+from matinee.recommender.predictors import settings as kinds
+from matinee.recommender.predictors.base import (
+    Arrays,
+    Estimate,
+    Fit,
+    LoadedArrays,
+    Ratings,
+    RatingSource,
+    Scorer,
+)
+from matinee.recommender.predictors.settings import PredictorSettings
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.errors import BadInput
 
 # Their settings stand beside the predictors', and are checked where they are read.
 _LIST_METHODS = {"attribute-knn"}
@@ -32,9 +40,9 @@ class Part:
 
 @dataclass(frozen=True)
 class Method:
-    settings: type[Settings]
+    settings: type[PredictorSettings]
     fit: Callable[[Ratings, Any], Fit]
-    scorer: Callable[[Model], Scorer]
+    scorer: Callable[[LoadedArrays], Scorer]
     # Surprise's own form of a method that is served without it.
     dense: Callable[[Ratings, Any], Estimate] | None = None
     presets: dict[str, Any] = field(default_factory=dict)
@@ -59,7 +67,10 @@ METHODS = {
     ),
     "nmf": Method(kinds.Nmf, Part("nmf:fit"), Part("nmf:NmfScorer")),
     "slope-one": Method(
-        Settings, _NOTHING, Part("neighbours.scorers:slope_one"), Part("neighbours.dense:slope_one")
+        PredictorSettings,
+        _NOTHING,
+        Part("neighbours.scorers:slope_one"),
+        Part("neighbours.dense:slope_one"),
     ),
     "baseline": Method(kinds.Baseline, Part("baseline:fit"), _RIDGE),
     **_surprise_knns("knn-basic", "KNNBasic", "none"),
@@ -94,24 +105,26 @@ def chosen(names: list[str]) -> list[str]:
     return names or [name for name, method in METHODS.items() if not method.presets]
 
 
-def settings_of(name: str, tuning: Tuning) -> Settings:
+def settings_of(name: str, model_config: ModelConfig) -> PredictorSettings:
     method = method_named(name)
     try:
-        return msgspec.convert({**method.presets, **tuning.method.get(name, {})}, method.settings)
+        return msgspec.convert(
+            {**method.presets, **model_config.method.get(name, {})}, method.settings
+        )
     except msgspec.ValidationError as error:
         allowed = ", ".join(method.settings.__struct_fields__) or "none"
         raise BadInput(f"[method.{name}]: {error}; its settings are: {allowed}") from None
 
 
-def fitted_names(tuning: Tuning) -> list[str]:
+def fitted_names(model_config: ModelConfig) -> list[str]:
     """The predictors that a service fits. Refuses an unknown name or a bad setting."""
-    names = list(dict.fromkeys([*DEFAULTS, *tuning.methods]))
-    for name in [*names, *(tuning.method.keys() - _LIST_METHODS)]:
-        settings_of(name, tuning)
+    names = list(dict.fromkeys([*DEFAULTS, *model_config.methods]))
+    for name in [*names, *(model_config.method.keys() - _LIST_METHODS)]:
+        settings_of(name, model_config)
     return names
 
 
-def fit(name: str, ratings: Ratings, settings: Settings) -> Fit:
+def fit(name: str, ratings: Ratings, settings: PredictorSettings) -> Fit:
     fitted = method_named(name).fit(ratings, settings)
     if not all(np.isfinite(array).all() for array in fitted.arrays.values()):
         raise BadInput(f"{name} diverged; lower its learning_rate or raise its regularisation")
@@ -124,16 +137,18 @@ def fit(name: str, ratings: Ratings, settings: Settings) -> Fit:
     return fitted
 
 
-def train(name: str, ratings: Ratings, tuning: Tuning, free_memory: int | None = None) -> Arrays:
+def train(
+    name: str, ratings: Ratings, model_config: ModelConfig, free_memory: int | None = None
+) -> Arrays:
     """The arrays to publish. They carry their own settings and scale, and nothing per user."""
-    settings = settings_of(name, tuning)
+    settings = settings_of(name, model_config)
     if free_memory is not None:
         memory.require(name, memory.for_training(ratings, settings), free_memory)
     return fit(name, ratings, settings).arrays
 
 
-def load(name: str, arrays: Arrays, numbers: np.ndarray, profiles: Profiles) -> Scorer:
+def load(name: str, arrays: Arrays, numbers: np.ndarray, profiles: RatingSource) -> Scorer:
     """`numbers[i]` is this process's number for the model's item i, or -1 if it has none."""
     method = method_named(name)
     settings = msgspec.json.decode(arrays["settings"].tobytes(), type=method.settings)
-    return method.scorer(Model(arrays, settings, numbers, profiles))
+    return method.scorer(LoadedArrays(arrays, settings, numbers, profiles))

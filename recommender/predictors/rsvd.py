@@ -10,11 +10,11 @@ item. An unknown user or item has no bias and no factors.
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.predictors.base import Fit, Ratings
-from recommender.predictors.grouping import Groups, by_item, by_user
-from recommender.predictors.linear import FACTORS, OFFSET, ONE, new_table, penalties, solve
-from recommender.predictors.settings import Rsvd
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.predictors.base import Fit, Ratings
+from matinee.recommender.predictors.grouping import Groups, by_item, by_user
+from matinee.recommender.predictors.linear import FACTORS, OFFSET, ONE, new_table, penalties, solve
+from matinee.recommender.predictors.settings import Rsvd
 
 # Each solve starts from the last epoch's answer, so a few steps are enough.
 STEPS = 3

@@ -14,11 +14,11 @@ Rate = Annotated[float, Meta(gt=0, le=1)]
 Penalty = Annotated[float, Meta(gt=0, le=1e6)]
 
 
-class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class PredictorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A method with nothing to set."""
 
 
-class Svd(Settings, frozen=True):
+class Svd(PredictorSettings, frozen=True):
     factors: Factors = 100
     epochs: Epochs = 20
     learning_rate: Rate = 0.005
@@ -31,27 +31,27 @@ class SvdPlusPlus(Svd, frozen=True):
     learning_rate: Rate = 0.007
 
 
-class Nmf(Settings, frozen=True):
+class Nmf(PredictorSettings, frozen=True):
     factors: Factors = 15
     epochs: Epochs = 50
     regularisation: Penalty = 0.06
     seed: Seed = 0
 
 
-class CoClustering(Settings, frozen=True):
+class CoClustering(PredictorSettings, frozen=True):
     user_clusters: Clusters = 3
     item_clusters: Clusters = 3
     epochs: Epochs = 20
     seed: Seed = 0
 
 
-class Baseline(Settings, frozen=True):
+class Baseline(PredictorSettings, frozen=True):
     epochs: Epochs = 10
     user_regularisation: Penalty = 15.0
     item_regularisation: Penalty = 10.0
 
 
-class Rsvd(Settings, frozen=True):
+class Rsvd(PredictorSettings, frozen=True):
     factors: Factors = 14
     epochs: Epochs = 8
     regularisation: Penalty = 14.0
@@ -59,17 +59,17 @@ class Rsvd(Settings, frozen=True):
     seed: Seed = 0
 
 
-class TruncatedSvd(Settings, frozen=True):
+class TruncatedSvd(PredictorSettings, frozen=True):
     factors: Factors = 5
 
 
-class SurpriseKnn(Settings, frozen=True):
+class SurpriseKnn(PredictorSettings, frozen=True):
     by: Literal["user", "item"] = "user"
     metric: Literal["msd", "cosine", "pearson", "pearson-baseline"] = "msd"
     k: Neighbours = 40
 
 
-class Knn(Settings, frozen=True):
+class Knn(PredictorSettings, frozen=True):
     metric: Literal["cosine", "pearson", "euclidean", "city-block"] = "cosine"
     neighbours: Literal["nearest", "threshold"] = "nearest"
     k: Neighbours = 40
@@ -78,7 +78,7 @@ class Knn(Settings, frozen=True):
     time_unit: Annotated[float, Meta(ge=1e-3, le=1e12)] = 60.0
 
 
-class Ensemble(Settings, frozen=True):
+class Ensemble(PredictorSettings, frozen=True):
     factors: Factors = 30
     folds: Annotated[int, Meta(ge=2, le=20)] = 5
     seed: Seed = 0

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from recommender.predictors.base import Arrays, Fit, Model, Ratings, rows_of
-from recommender.predictors.linear import FACTORS, RidgeScorer, penalties
-from recommender.predictors.settings import Svd
+from matinee.recommender.predictors.base import Arrays, Fit, LoadedArrays, Ratings, rows_of
+from matinee.recommender.predictors.linear import FACTORS, RidgeScorer, penalties
+from matinee.recommender.predictors.settings import Svd
 
 MOST_RATINGS = 20_000_000
 # Surprise keeps 8 bytes for each user and factor.
@@ -25,7 +25,7 @@ MOST_PAIRS = 200_000_000
 def fit(ratings: Ratings, settings: Svd) -> Fit:
     from surprise import SVD
 
-    from recommender.predictors.trainset import Trainset
+    from matinee.recommender.predictors.trainset import Trainset
 
     trainset = Trainset(ratings, MOST_RATINGS, MOST_USER_FACTORS // settings.factors)
     fitted = SVD(**_options(settings)).fit(trainset)
@@ -35,7 +35,7 @@ def fit(ratings: Ratings, settings: Svd) -> Fit:
 def fit_plus_plus(ratings: Ratings, settings: Svd) -> Fit:
     from surprise import SVDpp
 
-    from recommender.predictors.trainset import LISTED_RATINGS, Trainset
+    from matinee.recommender.predictors.trainset import LISTED_RATINGS, Trainset
 
     pairs = max(int(np.square(ratings.user_counts).sum()), 1)
     trainset = Trainset(ratings, min(LISTED_RATINGS, len(ratings) * MOST_PAIRS // pairs))
@@ -66,7 +66,7 @@ def _published(fitted: Any, settings: Svd) -> Arrays:
 class ImplicitScorer(RidgeScorer):
     """SVD++: the rated items give the y term, and the solve explains what that leaves."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LoadedArrays) -> None:
         super().__init__(model)
         self.implicit = model.by_item("implicit", 0)
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import surprise
 
-from recommender.predictors.base import Estimate, Ratings
-from recommender.predictors.grouping import group
-from recommender.predictors.linear import OFFSET, new_table
+from matinee.recommender.predictors.base import Estimate, Ratings
+from matinee.recommender.predictors.grouping import group
+from matinee.recommender.predictors.linear import OFFSET, new_table
 
 Lists = dict[int, list[tuple[int, float]]]
 # Surprise's lists take about 250 bytes a rating.

@@ -10,10 +10,10 @@ An unknown item gets the user's mean, and an unknown user the overall mean.
 
 import numpy as np
 
-from recommender.predictors.base import Fit, Ratings, rows_of
-from recommender.predictors.decomposition import right_vectors
-from recommender.predictors.linear import FACTORS, LinearScorer, new_table
-from recommender.predictors.settings import TruncatedSvd
+from matinee.recommender.predictors.base import Fit, Ratings, rows_of
+from matinee.recommender.predictors.decomposition import right_vectors
+from matinee.recommender.predictors.linear import FACTORS, LinearScorer, new_table
+from matinee.recommender.predictors.settings import TruncatedSvd
 
 
 def fit(ratings: Ratings, settings: TruncatedSvd) -> Fit:

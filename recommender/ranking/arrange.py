@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.live.similarity import cache_rows
-from recommender.live.state import id_hash
-from recommender.ranking import pairs
-from recommender.ranking.audience import Audience
-from recommender.ranking.ranker import Ranker
-from recommender.ranking.seeds import Seeds
-from recommender.selection import top
+from matinee.recommender.live.similarity import cache_rows
+from matinee.recommender.live.state import id_hash
+from matinee.recommender.numeric.top_k import top
+from matinee.recommender.ranking import pairs
+from matinee.recommender.ranking.audience import Audience
+from matinee.recommender.ranking.ranker import Ranker
+from matinee.recommender.ranking.seeds import Seeds
 
 # Diversity reorders this many of the best, and exploration draws this many.
 SPREAD, _DRAWN = 200, 200

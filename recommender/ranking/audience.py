@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.content.filters import where
-from recommender.content.index import ContentIndex
-from recommender.errors import BadInput
-from recommender.live.state import State
-from recommender.live.tables import HOUR_MS, RECORD
-from recommender.query import Query
+from matinee.recommender.content.filters import where
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.live.state import State
+from matinee.recommender.live.tables import HOUR_MS, RECORD
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.query import Query
 
 NO_EVENTS = np.zeros(0, RECORD)
 NO_ITEMS = np.zeros(0, np.int32)
@@ -34,7 +34,7 @@ class Audience(NamedTuple):
         return mask if self.allowed is None else mask & self.allowed
 
     def taken(self, state: State) -> np.ndarray:
-        takes_off = state.kinds.takes_off
+        takes_off = state.event_types.takes_off
         return np.concatenate(
             [NO_ITEMS, *(line["item"][takes_off[line["type"]]] for line, _ in self.members)]
         )

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.ranking import features as f
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.ranking import features as f
 
 # Matrices are a multiple of this wide, so that vector loops have no remainder.
 PADDING = 32
 
 
-class Blend(NamedTuple):
+class RankingModel(NamedTuple):
     """All float32. The number of units is even."""
 
     linear: np.ndarray  # [feature]
@@ -44,9 +44,9 @@ class Blend(NamedTuple):
         return parts
 
 
-def linear_blend(weights: np.ndarray) -> Blend:
+def linear_blend(weights: np.ndarray) -> RankingModel:
     none = np.zeros(0, np.float32)
-    return Blend(weights, np.zeros((0, f.LEARNED), np.float32), none, none)
+    return RankingModel(weights, np.zeros((0, f.LEARNED), np.float32), none, none)
 
 
 DEFAULT = linear_blend(f.DEFAULTS)
@@ -59,7 +59,7 @@ BY_WISHES = linear_blend(np.abs(f.DEFAULTS))
 
 
 @kernel(fastmath={"contract"})
-def logits(blend: Blend, x: np.ndarray, count: int) -> np.ndarray:
+def logits(blend: RankingModel, x: np.ndarray, count: int) -> np.ndarray:
     """For the first `count` columns of x, by the same arithmetic wherever a column stands."""
     linear, hidden, bias, output = blend
     width = min((count + PADDING - 1) // PADDING * PADDING, x.shape[1])

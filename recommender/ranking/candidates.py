@@ -6,10 +6,10 @@ chosen, while its byte equals the current stamp; a new stamp opens them all at n
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.live.tables import Tables, listable
-from recommender.ranking import features as f
-from recommender.ranking.tally import Tally
+from matinee.recommender.live.tables import Tables, listable
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.ranking import features as f
+from matinee.recommender.ranking.tally import Tally
 
 _BUCKETS, _BUCKET_BITS = 4096, 19
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.live.tables import ONE, TREND_DAYS, Tables
-from recommender.live.trends import active_age
-from recommender.ranking import features as f
-from recommender.ranking.features import FLOORS, SURGES, TRAIT_WIDTHS, TRAITS
-from recommender.ranking.tally import OPPOSED, Tally
+from matinee.recommender.live.tables import ONE, TREND_DAYS, Tables
+from matinee.recommender.live.trends import active_age
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.ranking import features as f
+from matinee.recommender.ranking.features import FLOORS, SURGES, TRAIT_WIDTHS, TRAITS
+from matinee.recommender.ranking.tally import OPPOSED, Tally
 
 _SITTING_MS = 1_800_000
 _LONGEST_STREAK = 200

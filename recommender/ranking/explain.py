@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from recommender.query import Reason
-from recommender.ranking import features as f
-from recommender.ranking import pairs
-from recommender.ranking.arrange import Listing
-from recommender.ranking.hybrid import ROOT, Scored
-from recommender.ranking.ranker import Ranker
-from recommender.ranking.seeds import AGAINST
+from matinee.recommender.ranking import features as f
+from matinee.recommender.ranking import pairs
+from matinee.recommender.ranking.arrange import Listing
+from matinee.recommender.ranking.hybrid import ROOT, Scored
+from matinee.recommender.ranking.ranker import Ranker
+from matinee.recommender.ranking.seeds import AGAINST
+from matinee.recommender.schema.query import Reason
 
 _NEGLIGIBLE = 5e-4
 _TELLING = ("dislike", "seen")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.live.tables import TREND_DAYS
+from matinee.recommender.live.tables import TREND_DAYS
 
 
 class Feature(NamedTuple):

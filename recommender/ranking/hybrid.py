@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.content.scores import Tastes, soft_set
-from recommender.content.similar import similar_lists
-from recommender.live.tables import ONE, TREND_DAYS
-from recommender.query import Query
-from recommender.ranking.audience import NO_EVENTS, NO_ITEMS, Audience, Member
-from recommender.ranking.blend import BY_CONTENT, BY_WISHES, Blend, logits
-from recommender.ranking.ranker import MOST_CANDIDATES, Ranker, Reading
-from recommender.ranking.seeds import Seeds
-from recommender.selection import top
+from matinee.recommender.content.scores import Tastes, soft_set
+from matinee.recommender.content.similar import similar_lists
+from matinee.recommender.live.tables import ONE, TREND_DAYS
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.numeric.top_k import top
+from matinee.recommender.ranking.audience import NO_EVENTS, NO_ITEMS, Audience, Member
+from matinee.recommender.ranking.blend import BY_CONTENT, BY_WISHES, RankingModel, logits
+from matinee.recommender.ranking.ranker import MOST_CANDIDATES, Ranker, Reading
+from matinee.recommender.ranking.seeds import Seeds
+from matinee.recommender.schema.query import Query
 
 ROOT = 4
 # Logits for each item, under the name of the signal that adds them.
@@ -36,7 +36,7 @@ class View(NamedTuple):
 
     seeds: Seeds
     x: np.ndarray
-    blend: Blend
+    blend: RankingModel
 
 
 class Scored(NamedTuple):
@@ -70,7 +70,7 @@ def _preferred(ranker: Ranker, prefer: Tastes) -> np.ndarray:
     return sums * ((2 - 1 / min(largest, peak)) / peak)
 
 
-def score(ranker: Ranker, blend: Blend, audience: Audience, boosts: Boosts) -> Scored | None:
+def score(ranker: Ranker, blend: RankingModel, audience: Audience, boosts: Boosts) -> Scored | None:
     """None if nothing is known that would make the list personal."""
     if not audience.members and not boosts:
         return None
@@ -118,7 +118,7 @@ def rest(ranker: Ranker, scored: Scored, boosts: Boosts, ceiling: float) -> np.n
     return ceiling * (0.5 + np.arctan(keys / 4) / np.pi)
 
 
-def _view(ranker: Ranker, blend: Blend, reading: Reading, items: np.ndarray) -> View:
+def _view(ranker: Ranker, blend: RankingModel, reading: Reading, items: np.ndarray) -> View:
     if not reading.neighbours:
         blend = BY_CONTENT if len(reading.line) else BY_WISHES
     return View(reading.seeds, ranker.describe(reading, items), blend)
@@ -144,7 +144,9 @@ def _boosted(ranker: Ranker, audience: Audience, boosts: Boosts) -> np.ndarray:
     return top(keys, _BOOSTED)
 
 
-def _nominated(ranker: Ranker, blend: Blend, audience: Audience, wanted: np.ndarray) -> np.ndarray:
+def _nominated(
+    ranker: Ranker, blend: RankingModel, audience: Audience, wanted: np.ndarray
+) -> np.ndarray:
     """Each member's own best, among the items that none of them has taken off."""
     allowed, found = audience.open_items(ranker.state), [wanted]
     for member in audience.members:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.live.state import State
-from recommender.live.tables import JOURNAL, ONE, TREND_DAYS, TRENDING, Tables, listable
-from recommender.live.trends import refresh_trends
-from recommender.selection import top
+from matinee.recommender.live.state import State
+from matinee.recommender.live.tables import JOURNAL, ONE, TREND_DAYS, TRENDING, Tables, listable
+from matinee.recommender.live.trends import refresh_trends
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.numeric.top_k import top
 
 SPANS = np.array([*map(TREND_DAYS.index, (3, 90, 1000)), TRENDING])
 _ROOM = 256

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from recommender.live.tables import ONE, TRENDING
-from recommender.ranking.arrange import Listing
-from recommender.ranking.audience import Audience
-from recommender.ranking.hybrid import Boosts, Scored, rest
-from recommender.ranking.leaders import trend_keys
-from recommender.ranking.ranker import Ranker
-from recommender.selection import top
+from matinee.recommender.live.tables import ONE, TRENDING
+from matinee.recommender.numeric.top_k import top
+from matinee.recommender.ranking.arrange import Listing
+from matinee.recommender.ranking.audience import Audience
+from matinee.recommender.ranking.hybrid import Boosts, Scored, rest
+from matinee.recommender.ranking.leaders import trend_keys
+from matinee.recommender.ranking.ranker import Ranker
 
 
 def hybrid(

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.content.index import ContentIndex
-from recommender.content.vectors import Vectors
-from recommender.live.tables import Tables
-from recommender.ranking.tally import row_scale
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.content.vectors import Vectors
+from matinee.recommender.live.tables import Tables
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.ranking.tally import row_scale
 
 
 def resemblance(

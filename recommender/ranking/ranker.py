@@ -5,23 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.content.index import ContentIndex
-from recommender.content.nearest import candidates
-from recommender.content.scores import bag_of_items
-from recommender.content.space import Space
-from recommender.live.similarity import cache_rows
-from recommender.ranking import features as f
-from recommender.ranking import tally
-from recommender.ranking.audience import NO_ITEMS
-from recommender.ranking.blend import PADDING
-from recommender.ranking.candidates import admit, close_taken, strongest
-from recommender.ranking.describe import describe_items, describe_user
-from recommender.ranking.leaders import SPANS, Leaders, trend_keys
-from recommender.ranking.seeds import AGAINST, MOST_SEEDS, Seeds, pick_seeds
-from recommender.ranking.shelf import Shelf
-from recommender.ranking.stars import Stars
-from recommender.ranking.tastes import TASTES, fits
-from recommender.selection import top
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.content.nearest import candidates
+from matinee.recommender.content.scores import bag_of_items
+from matinee.recommender.content.space import Space
+from matinee.recommender.live.similarity import cache_rows
+from matinee.recommender.numeric.top_k import top
+from matinee.recommender.ranking import features as f
+from matinee.recommender.ranking import tally
+from matinee.recommender.ranking.audience import NO_ITEMS
+from matinee.recommender.ranking.blend import PADDING
+from matinee.recommender.ranking.candidates import admit, close_taken, strongest
+from matinee.recommender.ranking.describe import describe_items, describe_user
+from matinee.recommender.ranking.leaders import SPANS, Leaders, trend_keys
+from matinee.recommender.ranking.seeds import AGAINST, MOST_SEEDS, Seeds, pick_seeds
+from matinee.recommender.ranking.shelf import Shelf
+from matinee.recommender.ranking.stars import Stars
+from matinee.recommender.ranking.tastes import TASTES, fits
 
 MOST_CANDIDATES = 900
 
@@ -50,7 +50,7 @@ class Ranker:
         self.stars: Stars | None = None
         self.star = (self.state.scale.high - self.state.scale.low) / 5
         self.tally = tally.Tally.for_items(0)
-        self._lowest = self.state.kinds.weight_of_stars(np.array(self.state.scale.low)).item()
+        self._lowest = self.state.event_types.weight_of_stars(np.array(self.state.scale.low)).item()
         self._marks, self._stamp = np.zeros(0, np.uint8), 0
         self._kin = np.zeros(0, np.int32)
         self.scratch = np.zeros((0, len(TASTES)), np.float32)
@@ -71,8 +71,8 @@ class Ranker:
 
     def read(self, line: np.ndarray, user: int) -> Reading:
         """Gather the evidence of a timeline. `user` is whose it is, or -1."""
-        tables, sums, takes_off = self.state.tables, self.tally, self.state.kinds.takes_off
-        seeds = Seeds(*pick_seeds(line, self.state.kinds.opinions, self._lowest))
+        tables, sums, takes_off = self.state.tables, self.tally, self.state.event_types.takes_off
+        seeds = Seeds(*pick_seeds(line, self.state.event_types.opinions, self._lowest))
         cache_rows(tables, seeds.events["item"].copy())
         tally.start(sums, line, takes_off)
         tally.add_rows(sums, tables, *seeds)

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.live.kinds import DISLIKE_SHARE
-from recommender.live.tables import RECORD
-from recommender.ranking.features import LAST, LONG, MEDIUM, SHORT, SITTING
+from matinee.recommender.live.event_types import DISLIKE_SHARE
+from matinee.recommender.live.tables import RECORD
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.ranking.features import LAST, LONG, MEDIUM, SHORT, SITTING
 
 AGAINST = SITTING + 1
 _LATEST, _OLDER, _DISLIKES, _REACH = 32, 12, 8, 400

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recommender.content.index import YEAR, ContentIndex
-from recommender.selection import top
+from matinee.recommender.content.index import YEAR, ContentIndex
+from matinee.recommender.numeric.top_k import top
 
 _NEWCOMERS = 128
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.predictors import coclustering, linear
-from recommender.predictors.base import Scorer
-from recommender.ranking.features import FIRST_PREDICTOR, PREDICTORS
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.predictors import coclustering, linear
+from matinee.recommender.predictors.base import Scorer
+from matinee.recommender.ranking.features import FIRST_PREDICTOR, PREDICTORS
 
 # Enough to rank by. `predict` folds in every rating, exactly.
 _RATINGS, _EVENTS_READ, _STEPS = 48, 400, 3

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.content.vectors import Vectors
-from recommender.live.influence import share
-from recommender.live.tables import ONE, Tables, place
-from recommender.live.trends import active_age
-from recommender.ranking import features as f
-from recommender.ranking.seeds import AGAINST
-from recommender.selection import top
+from matinee.recommender.content.vectors import Vectors
+from matinee.recommender.live.influence import share
+from matinee.recommender.live.tables import ONE, Tables, place
+from matinee.recommender.live.trends import active_age
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.numeric.top_k import top
+from matinee.recommender.ranking import features as f
+from matinee.recommender.ranking.seeds import AGAINST
 
 # The channel after the features' own holds the evidence against an item.
 OPPOSED = f.CHANNELS

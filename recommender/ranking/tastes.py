@@ -7,10 +7,10 @@ shorter than 1, as that of a flag alone is, counts as of length 1.
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.content.vectors import Vectors
-from recommender.ranking.features import LAST, LONG, SHORT
-from recommender.ranking.seeds import AGAINST
+from matinee.recommender.content.vectors import Vectors
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.ranking.features import LAST, LONG, SHORT
+from matinee.recommender.ranking.seeds import AGAINST
 
 # The columns of the seeds' weights that make a taste each.
 TASTES = (LAST, SHORT, LONG, AGAINST)

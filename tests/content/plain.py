@@ -4,19 +4,19 @@ import math
 
 import numpy as np
 
-from recommender.content.index import ContentIndex
-from recommender.events import DEFAULT_SCALE
-from recommender.items import Item
-from recommender.live.state import State
-from recommender.tuning import Tuning
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.live.state import State
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.events import DEFAULT_SCALE
+from matinee.recommender.schema.items import Item
 
 
 def film(name, title=None, year=None, hidden=False, **attributes):
     return Item(str(name), title, year, hidden, attributes=attributes)
 
 
-def indexed(items=(), ratings=(), **tuning):
-    content = ContentIndex(State(Tuning(**tuning), DEFAULT_SCALE))
+def indexed(items=(), ratings=(), **model_config):
+    content = ContentIndex(State(ModelConfig(**model_config), DEFAULT_SCALE))
     if items:
         content.state.put_items(items)
     rate(content.state, ratings)

@@ -3,20 +3,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender.content.filters import where
-from recommender.content.nearest import candidates
-from recommender.content.scores import (
+from matinee.recommender.content.filters import where
+from matinee.recommender.content.nearest import candidates
+from matinee.recommender.content.scores import (
     Bag,
     bag_of_items,
     content_scores,
     preference_scores,
     soft_set,
 )
-from recommender.content.similar import similar
-from recommender.content.warm import warm_up
-from recommender.errors import BadInput
-from recommender.items import Item
-from recommender.query import Range
+from matinee.recommender.content.similar import similar
+from matinee.recommender.content.warmup import warm_up
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.items import Item
+from matinee.recommender.schema.query import Range
 from tests.content.plain import by_id, cosine_sum, film, indexed, random_films, random_ratings
 
 

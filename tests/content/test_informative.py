@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
-from recommender.content.filters import where
-from recommender.content.informative import InformativeValues
-from recommender.content.scores import content_scores, soft_set
-from recommender.content.similar import similar
-from recommender.items import Item
+from matinee.recommender.content.filters import where
+from matinee.recommender.content.informative import InformativeValues
+from matinee.recommender.content.scores import content_scores, soft_set
+from matinee.recommender.content.similar import similar
+from matinee.recommender.schema.items import Item
 from tests.content.plain import film, indexed, random_films
 from tests.ranking.worlds import World
 
@@ -74,8 +74,8 @@ def test_a_query_that_names_a_value_still_finds_it(extra):
 
 
 def test_rare_values_count_beside_a_common_one():
-    def score(extra, other, **tuning):
-        content = indexed([film(n, **extra(n)) for n in range(100)], **tuning)
+    def score(extra, other, **model_config):
+        content = indexed([film(n, **extra(n)) for n in range(100)], **model_config)
         return content_scores(content, np.array([0]), np.ones(1))[other]
 
     def languages(n):

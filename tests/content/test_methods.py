@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from recommender.content.estimate import item_rating, score_estimates
-from recommender.content.methods import METHODS
-from recommender.errors import BadInput
-from recommender.query import Prediction, Query
-from recommender.tuning import Tuning
+from matinee.recommender.content.estimate import item_rating, score_estimates
+from matinee.recommender.content.methods import METHODS
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.query import Prediction, Query
 from tests.content.plain import by_id, cosine_sum, film, indexed, random_films, random_ratings
 
 
@@ -105,16 +105,16 @@ def test_a_vote_average_stands_in_for_ratings():
 def test_scoring_estimates_finds_a_pattern_and_does_not_see_the_answer():
     random = np.random.default_rng(3)
     sizes, noise = random.uniform(1, 9, 300).tolist(), random.uniform(1, 9, 300).tolist()
-    report = score_estimates([film(n, size=s, score=s) for n, s in enumerate(sizes)], Tuning())
+    report = score_estimates([film(n, size=s, score=s) for n, s in enumerate(sizes)], ModelConfig())
     assert [score.k for score in report.scores] == list(range(2, 10))
     assert min(score.accuracy for score in report.scores) > 0.9
     counts = np.bincount(np.rint(sizes).astype(int))
     assert (report.commonest, report.commonest_accuracy) == (counts.argmax(), counts.max() / 300)
 
     films = [film(n, size=sizes[n], stars=noise[n]) for n in range(300)]
-    report = score_estimates(films, Tuning(), "stars")
+    report = score_estimates(films, ModelConfig(), "stars")
     assert max(score.accuracy for score in report.scores) < 0.25
     with pytest.raises(BadInput, match=r"no vote average.*size, stars"):
-        score_estimates(films, Tuning())
+        score_estimates(films, ModelConfig())
     with pytest.raises(BadInput, match="no other attributes"):
-        score_estimates([film(n, score=5) for n in range(20)], Tuning())
+        score_estimates([film(n, score=5) for n in range(20)], ModelConfig())

@@ -1,7 +1,7 @@
 import pytest
 
-from recommender.content.search import find_titles
-from recommender.items import Item
+from matinee.recommender.content.search import find_titles
+from matinee.recommender.schema.items import Item
 from tests.content.plain import film, indexed
 
 TITLES = {

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from recommender.content.similar import SOURCES, similar, similar_lists
-from recommender.errors import BadInput
-from recommender.items import Item
-from recommender.live.similarity import exact_row
+from matinee.recommender.content.similar import SOURCES, similar, similar_lists
+from matinee.recommender.live.similarity import exact_row
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.items import Item
 from tests.content.plain import (
     cosine_sum,
     film,

@@ -8,7 +8,7 @@ import msgspec
 from playwright.sync_api import expect
 
 from dev.service import Service
-from store.journal import Rejection
+from matinee.store.changelog import Rejection
 from tests.dashboard.support import FULL_KEY, MARKUP, PAGES, READ_KEY, button, card, go, sign_in
 from tests.service.support import ids, rating, stored
 

@@ -13,12 +13,12 @@ from dev.redis import NativeRedis, NativeRedisCluster
 from dev.server import HOST, free_port, wait_until
 from dev.service import Service
 from matinee.private_redis import private_redis
-from matinee.service.doctor.examination import examine_servers
+from matinee.recommender.schema.errors import MatineeError, Unavailable
+from matinee.service.doctor.checks import examine_servers
 from matinee.service.durability import Durability, require_files
 from matinee.settings import Settings
-from recommender.errors import MatineeError, Unavailable
-from store.connection import Connection
-from store.database import Store
+from matinee.store.connection import Connection
+from matinee.store.database import Store
 from tests.faults.support import refusal
 from tests.operations.support import at
 from tests.service.support import exported, rating

@@ -16,9 +16,9 @@ import pytest
 from dev.faults.kinds import frozen
 from dev.server import wait_until
 from dev.service import Service
-from store.connection import Connection
-from store.database import Store
-from store.models import Report
+from matinee.store.connection import Connection
+from matinee.store.database import Store
+from matinee.store.models import Report
 from tests.faults.support import refusal
 from tests.service.support import exported, rating, small_world
 
@@ -35,21 +35,21 @@ def trainings(*services):
     for service in services:
         for child in psutil.Process(service.process.pid).children():
             with contextlib.suppress(psutil.Error):
-                found += [child] if "workers.training" in child.cmdline() else []
+                found += [child] if "matinee.workers.training_job" in child.cmdline() else []
     return found
 
 
 @pytest.mark.parametrize(
     ("method", "named"),
     [
-        ("store.lists.Lists.write", "writing the lists"),
-        ("streams.agents.Ingest.ratings", "ratings"),
+        ("matinee.store.lists.Lists.write", "writing the lists"),
+        ("matinee.streams.agents.Ingest.ratings", "ratings"),
     ],
 )
 def test_a_stuck_process_turns_unhealthy_and_exits(on_broker, patch_service, method, named):
     # It hangs only once the file is there, so that the service gets through its start.
     patch_service(f"""{IMPATIENT}
-import os, store.lists, streams.agents
+import os, matinee.store.lists, matinee.streams.agents
 usual = {method}
 {method} = lambda *given: (hang if os.path.exists("stuck") else usual)(*given)
 """)
@@ -62,8 +62,8 @@ usual = {method}
 
 def test_a_blocked_event_loop_ends_the_process(on_broker, patch_service):
     block = "async def block(_): await asyncio.sleep(0.5); time.sleep(600)"
-    patch = "watchdog._BLOCKED_SECONDS, workers.trainer.Trainer.run = 1, block"
-    patch_service(f"{IMPATIENT}import workers.trainer\n{block}\n{patch}")
+    patch = "watchdog._BLOCKED_SECONDS, matinee.workers.trainer.Trainer.run = 1, block"
+    patch_service(f"{IMPATIENT}import matinee.workers.trainer\n{block}\n{patch}")
     assert "blocked" in refusal(on_broker(roles="trainer"))
 
 
@@ -71,13 +71,13 @@ def test_time_spent_suspended_does_not_count_as_stuck(on_broker, patch_service, 
     held = tmp_path / "held"
     held.touch()
     patch_service(f"""{IMPATIENT}
-import os, streams.agents
+import os, matinee.streams.agents
 watchdog._SLOW_SECONDS = watchdog._STUCK_SECONDS = 4
-usual = streams.agents.Ingest.ratings
+usual = matinee.streams.agents.Ingest.ratings
 async def late(self, batch):
     while os.path.exists({str(held)!r}): await asyncio.sleep(0.05)
     await usual(self, batch)
-streams.agents.Ingest.ratings = late""")
+matinee.streams.agents.Ingest.ratings = late""")
     with on_broker() as service:
         service.post("/v1/events", rating("u", "m"))
         time.sleep(0.5)

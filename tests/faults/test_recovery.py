@@ -10,10 +10,10 @@ from dev.faults.kinds import frozen
 from dev.redis import NativeRedis
 from dev.server import wait_until
 from dev.service import Service
-from recommender.query import ItemList
-from store.connection import Connection
-from store.database import Store
-from streams.admin import REPLY_TOPICS
+from matinee.recommender.schema.query import ItemList
+from matinee.store.connection import Connection
+from matinee.store.database import Store
+from matinee.streams.admin import REPLY_TOPICS
 from tests.faults.support import Admin, done
 from tests.service.support import consume, exported, ids, rating, small_world, stored, unique
 
@@ -58,7 +58,7 @@ def test_an_empty_redis_is_rebuilt_with_its_scale_first(service, server):
 
 def test_a_frozen_writer_cannot_put_an_old_or_forgotten_list_back(service):
     service.settle()
-    heads = with_store(service, lambda store: store.journal.heads())
+    heads = with_store(service, lambda store: store.changelog.heads())
     service.post("/v1/events", rating("u1", ids(stored(service, "recs:u1"))[0]), wait=True)
     service.call("DELETE", "/v1/users", user="u2")
 

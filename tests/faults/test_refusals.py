@@ -8,7 +8,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import ConfigResource
 
 from dev.redis import NativeRedis
-from store.keys import Keys
+from matinee.store.keys import Keys
 from tests.faults.support import Admin, done, refusal
 from tests.service.support import exported, rating
 

@@ -14,10 +14,10 @@ from confluent_kafka.admin import (
 
 from dev.redis import NativeRedis
 from dev.server import HOST, free_port
-from matinee.service.parts import kafka_address
+from matinee.recommender.schema.errors import MatineeError, Unavailable
+from matinee.service.components import kafka_address
 from matinee.settings import load_settings
-from recommender.errors import MatineeError, Unavailable
-from store.connection import Connection
+from matinee.store.connection import Connection
 from tests.faults.support import PASSWORD, Admin, done, refusal
 from tests.service.support import consume, small_world
 

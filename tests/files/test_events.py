@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 from matinee.files import FileOptions, read_events
-from recommender.errors import BadInput
-from recommender.events import DEFAULT_TYPES, EventType, Scale
-from recommender.table import NO_TIME
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.event_table import NO_TIME
+from matinee.recommender.schema.events import DEFAULT_TYPES, EventType, Scale
 
 HEAD = "user,item,rating,timestamp\n"
 BODY = "42,007,4.5,1584181230\n43,b,3,1609574400\n"

@@ -8,8 +8,8 @@ import pytest
 
 from matinee.files import FileOptions, StoreScale, read_events
 from matinee.files.columns import parse_roles
-from recommender.errors import BadInput
-from recommender.events import DEFAULT_SCALE, Scale
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.events import DEFAULT_SCALE, Scale
 
 EMPTY, RATED = StoreScale(DEFAULT_SCALE, False), StoreScale(DEFAULT_SCALE, True)
 OUT_OF_TEN = StoreScale(Scale(0, 10), True)

@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from matinee.files import EventBatch, format_events
-from recommender.events import DEFAULT_TYPES
+from matinee.recommender.schema.events import DEFAULT_TYPES
 
 AWKWARD = ["NA", "null", "\\N", "#N/A", "42.0", "007", "1.2E+5", "Total", "user", "```", "a::b"]
 pieces = st.sampled_from([*AWKWARD, *"'\",;|\n\r\t\0 =+-@\ufeff\xa0\x1f\u2028é猫"])

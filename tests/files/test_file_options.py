@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from matinee.cli.file_options import reads_files
 from matinee.files import FileOptions
-from recommender.events import Scale
+from matinee.recommender.schema.events import Scale
 
 
 def test_a_command_gets_its_options_from_flags_and_the_environment():

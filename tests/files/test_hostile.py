@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender import limits
-from recommender.errors import BadInput
-from recommender.items import ItemPatch
+from matinee.recommender.schema import limits
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.items import ItemPatch
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 60))
 fuzz = settings(derandomize=True, deadline=None, max_examples=EXAMPLES)

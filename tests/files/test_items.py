@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from matinee.files import FileOptions, read_items
-from recommender import limits
-from recommender.errors import BadInput
+from matinee.recommender.schema import limits
+from matinee.recommender.schema.errors import BadInput
 
 
 def table(*rows):

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender.errors import BadInput
-from recommender.events import milliseconds
-from recommender.table import NO_TIME
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.event_table import NO_TIME
+from matinee.recommender.schema.events import milliseconds
 
 MOMENT = 1584224430000  # 2020-03-14 22:20:30 UTC
 MIDNIGHT = 1584144000000

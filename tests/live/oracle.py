@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from recommender.events import DEFAULT_TYPES
-from recommender.live.state import id_hash
-from recommender.live.tables import ONE, TREND_DAYS
+from matinee.recommender.live.state import id_hash
+from matinee.recommender.live.tables import ONE, TREND_DAYS
+from matinee.recommender.schema.events import DEFAULT_TYPES
 
 
 def standing(events):

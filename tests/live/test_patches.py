@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender.intake import apply_patches, read_patches
-from recommender.items import Item, StampedItem, patches_of
-from streams.batch import Record
+from matinee.recommender.live.intake import apply_patches, read_patches
+from matinee.recommender.schema.items import Item, StampedItem, patches_of
+from matinee.streams.batch import Record
 
 NOW = 1_700_000_000_000
 VALUES = st.sampled_from([None, 1, "x"])

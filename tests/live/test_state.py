@@ -2,12 +2,12 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender.events import DAY_MS, DEFAULT_SCALE, DEFAULT_TYPES
-from recommender.live.comparing import Comparison
-from recommender.live.state import State
-from recommender.live.tables import CUT_ROW, ONE, RECORD
-from recommender.selection import top
-from recommender.tuning import Tuning
+from matinee.recommender.live.consistency import ConsistencyCheck
+from matinee.recommender.live.state import State
+from matinee.recommender.live.tables import CUT_ROW, ONE, RECORD
+from matinee.recommender.numeric.top_k import top
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.events import DAY_MS, DEFAULT_SCALE, DEFAULT_TYPES
 from tests.live import oracle
 
 ITEMS = [f"i{number}" for number in range(12)]
@@ -23,9 +23,9 @@ def merge(state, events):
     ):
         records[field] = values
     records["item"] = state.add_items([event[2] for event in events])
-    records["type"] = [state.kinds.number(event[3]) for event in events]
+    records["type"] = [state.event_types.number(event[3]) for event in events]
     records["rating"] = [event[4] if event[3] == "rate" else np.nan for event in events]
-    state.kinds.complete(records)
+    state.event_types.complete(records)
     state.merge(state.add_users([event[1] for event in events]), records)
 
 
@@ -54,7 +54,7 @@ def assert_equals_oracle(state, events, items):
         assert stat["first_time"] == min((event[0] for event in own), default=0)
     trends = np.c_[state.trends()[state.items.find(items)], stats["interest"]] / ONE
     np.testing.assert_allclose(trends, oracle.trends(events, items), atol=1e-4)
-    return np.array(oracle.pair_sums(lines, items, state.tuning.window))
+    return np.array(oracle.pair_sums(lines, items, state.model_config.window))
 
 
 @st.composite
@@ -80,7 +80,7 @@ def deliveries(draw):
 @given(deliveries(), st.sampled_from([1, 3, 25]))
 def test_any_order_and_repetition_gives_the_plain_result(delivery, window):
     events, batches = delivery
-    state = State(Tuning(window=window), DEFAULT_SCALE)
+    state = State(ModelConfig(window=window), DEFAULT_SCALE)
     state.add_items(ITEMS)
     for batch in batches:
         merge(state, sorted(batch, key=lambda event: event[1]))
@@ -94,7 +94,7 @@ def test_any_order_and_repetition_gives_the_plain_result(delivery, window):
 @given(deliveries())
 def test_a_cut_row_holds_exact_entries_and_recomputes_to_the_strongest(delivery):
     events, batches = delivery
-    followed, fresh = (State(Tuning(row_size=3), DEFAULT_SCALE) for _ in range(2))
+    followed, fresh = (State(ModelConfig(row_size=3), DEFAULT_SCALE) for _ in range(2))
     followed.add_items(ITEMS)
     fresh.add_items(ITEMS[::-1])
     for batch in batches:
@@ -126,7 +126,7 @@ def test_long_histories_with_a_moving_now():
         )
         for offset in range(2000)
     ]
-    state = State(Tuning(row_size=100), DEFAULT_SCALE)
+    state = State(ModelConfig(row_size=100), DEFAULT_SCALE)
     state.add_items(items)
     for start in range(0, len(events), 20):
         merge(state, events[start : start + 20])
@@ -142,7 +142,7 @@ def test_long_histories_with_a_moving_now():
 def test_a_very_long_history_counts_for_less_as_it_grows_and_more_as_it_shrinks():
     events = [((n * 1000, 0, 0, n), "bot", str(n), "view", 0) for n in range(9000)]
     unrates = [((10**7, 0, 0, n), "bot", str(n), "unrate", 0) for n in range(4000, 9000)]
-    state = State(Tuning(), DEFAULT_SCALE)
+    state = State(ModelConfig(), DEFAULT_SCALE)
     for batch, share in (events[:4096], 1), (events[4096:], 1 / 4), (unrates, 1):
         merge(state, batch)
         nearest = state.row(0)[state.row(0)["item"] == 1]
@@ -164,7 +164,7 @@ def visits(first, count, partner):
 
 
 def test_a_popular_item_gains_a_new_neighbour_and_a_stale_row_is_noticed():
-    followed, fresh = (State(Tuning(), DEFAULT_SCALE) for _ in range(2))
+    followed, fresh = (State(ModelConfig(), DEFAULT_SCALE) for _ in range(2))
 
     def send(events):
         for state in followed, fresh:
@@ -174,7 +174,7 @@ def test_a_popular_item_gains_a_new_neighbour_and_a_stale_row_is_noticed():
         ]
 
     def missing():
-        return list(Comparison(followed, fresh).missing_neighbours(["A"]))
+        return list(ConsistencyCheck(followed, fresh).missing_neighbours(["A"]))
 
     assert send(visits(0, 2000, "B"))[0] == "B"
     for first in range(2000, 10_000, 100):

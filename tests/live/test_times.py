@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from recommender.events import DAY_MS, DEFAULT_SCALE, DEFAULT_TYPES
-from recommender.intake import Rules
-from recommender.live.packing import HEADER
-from streams.batch import Record
+from matinee.recommender.live.codec import HEADER
+from matinee.recommender.live.intake import Rules
+from matinee.recommender.schema.events import DAY_MS, DEFAULT_SCALE, DEFAULT_TYPES
+from matinee.streams.batch import Record
 
 NOW = 1_700_000_000_000
 BORN, SENT, HOUR = NOW - 10 * DAY_MS, NOW - 60_000, 3_600_000

@@ -12,7 +12,7 @@ from dev.redis import NativeRedis
 from dev.server import free_port
 from dev.service import Service
 from matinee.service.doctor import redis_server
-from matinee.service.doctor.examination import examine_servers
+from matinee.service.doctor.checks import examine_servers
 from matinee.settings import Settings
 from tests.operations.support import at, doctor, scraped
 from tests.service.support import rating

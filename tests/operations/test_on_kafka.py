@@ -89,8 +89,8 @@ def test_rules_dashboard_and_manual_name_what_is_exported(processes):
 
     for path in "deploy/alerts.yml", "deploy/grafana.json":
         assert named(path) and named(path) <= exported
-    families = {re.sub("_(bucket|count|sum)$", "", name) for name in exported}
-    assert named("docs/monitoring.md") == families
+    identities = {re.sub("_(bucket|count|sum)$", "", name) for name in exported}
+    assert named("docs/monitoring.md") == identities
 
 
 def test_history_adds_up_to_the_records_taken(processes):

@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 
-from recommender.comparison import jobs
-from recommender.events import DAY_MS, Scale
-from recommender.items import Item
-from recommender.predictors import registry
-from recommender.predictors.base import Ratings
-from recommender.tuning import Tuning
+from matinee.recommender.comparison import jobs
+from matinee.recommender.predictors import registry
+from matinee.recommender.predictors.base import Ratings
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.events import DAY_MS, Scale
+from matinee.recommender.schema.items import Item
 
 GENRES = ("Comedy", "Drama")
 
@@ -29,7 +29,7 @@ def planted(users=120, items=50, share=0.5, seed=0):
 
 
 def settings(name, **changes):
-    return registry.settings_of(name, Tuning(method={name: changes}))
+    return registry.settings_of(name, ModelConfig(method={name: changes}))
 
 
 def loaded(name, arrays, ratings):

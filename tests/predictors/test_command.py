@@ -9,9 +9,9 @@ import typer
 from typer.testing import CliRunner
 
 from matinee.cli.compare import compare
+from matinee.recommender.predictors import registry
+from matinee.recommender.schema.errors import BadInput
 from matinee.settings import load_settings
-from recommender.errors import BadInput
-from recommender.predictors import registry
 from tests.predictors.samples import GENRES, planted
 
 FIGURES = "rmse mae precision recall f1 genre_precision genre_recall genre_f1 fit_seconds"

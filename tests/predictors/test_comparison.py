@@ -8,16 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recommender.comparison import genres, jobs, metrics, study
-from recommender.comparison.data import Plan, standing_ratings
-from recommender.comparison.runner import Machine
-from recommender.errors import BadInput
-from recommender.events import Scale
-from recommender.items import Item
-from recommender.predictors.base import Ratings
-from recommender.predictors.grouping import timelines
-from recommender.table import EventTable
-from recommender.tuning import Tuning
+from matinee.recommender.comparison import genres, jobs, metrics, study
+from matinee.recommender.comparison.data import Plan, standing_ratings
+from matinee.recommender.comparison.runner import Machine
+from matinee.recommender.predictors.base import Ratings
+from matinee.recommender.predictors.grouping import timelines
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.event_table import EventTable
+from matinee.recommender.schema.events import Scale
+from matinee.recommender.schema.items import Item
 from tests.predictors.samples import planted, settings
 
 
@@ -61,7 +61,7 @@ def test_only_standing_star_ratings_are_compared():
     events += [(0, 1, 1, np.nan, 2), (1, 1, 2, np.nan, 3)]
     names = ["ann", "bob"], ["x", "y"], ["rate", "unrate", "view"]
     table = EventTable(*names, *map(np.array, zip(*events, strict=True)), Scale(1, 5))
-    ratings = standing_ratings(table, [Item("z")], Tuning())
+    ratings = standing_ratings(table, [Item("z")], ModelConfig())
     assert (ratings.value.tolist(), ratings.catalogue) == ([5, 4], [None, None, Item("z")])
 
 
@@ -107,7 +107,7 @@ def test_a_method_too_large_for_memory_is_refused_and_the_rest_are_scored():
     machine, seen = Machine(1, 2**31, time.process_time), []
     names = ["knn-basic", "knn-basic-item"]
     result = study.compare(
-        wide, names, Tuning(), Plan(trials=2), machine, lambda *a: seen.append(a)
+        wide, names, ModelConfig(), Plan(trials=2), machine, lambda *a: seen.append(a)
     )
     assert "would need 20.1 GiB" in result.refused["knn-basic"]
     assert list(result.methods) == ["knn-basic-item"]

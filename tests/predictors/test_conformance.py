@@ -9,22 +9,22 @@ from functools import cache
 import numpy as np
 import pytest
 
-from recommender.comparison import jobs
-from recommender.comparison.data import last_quarter
-from recommender.errors import BadInput
-from recommender.events import Scale
-from recommender.live.state import State
-from recommender.predictors import registry
-from recommender.predictors.base import History
-from recommender.predictors.grouping import timelines
-from recommender.table import EventTable
-from recommender.tuning import Tuning
+from matinee.recommender.comparison import jobs
+from matinee.recommender.comparison.data import last_quarter
+from matinee.recommender.live.state import State
+from matinee.recommender.predictors import registry
+from matinee.recommender.predictors.base import RatingHistory
+from matinee.recommender.predictors.grouping import timelines
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.event_table import EventTable
+from matinee.recommender.schema.events import Scale
 from tests.predictors.samples import loaded, planted, rmse, scorer_of, served, settings
 
 TRAIN, TEST = last_quarter(planted())
 ITEMS = np.arange(TRAIN.n_items)
 HISTORY = timelines(TRAIN).history(3)
-NOBODY = History(*(column[:0] for column in HISTORY))
+NOBODY = RatingHistory(*(column[:0] for column in HISTORY))
 every_method = pytest.mark.parametrize("name", registry.METHODS)
 
 
@@ -55,7 +55,7 @@ def test_folding_in_is_about_as_good_as_the_fit(name):
 @every_method
 def test_repeats_itself_and_survives_saving(name):
     saved = io.BytesIO()
-    np.savez(saved, **registry.train(name, TRAIN, Tuning()))
+    np.savez(saved, **registry.train(name, TRAIN, ModelConfig()))
     saved.seek(0)
     again = loaded(name, dict(np.load(saved, allow_pickle=False)), TRAIN)
     assert np.array_equal(again.predict(HISTORY, ITEMS)[0], scorer(name).predict(HISTORY, ITEMS)[0])
@@ -63,7 +63,7 @@ def test_repeats_itself_and_survives_saving(name):
 
 @every_method
 def test_publishes_nothing_that_grows_with_the_users(name):
-    fewer = registry.train(name, planted(users=40), Tuning())
+    fewer = registry.train(name, planted(users=40), ModelConfig())
     assert {k: a.shape for k, a in fewer.items()} == {
         k: a.shape for k, a in fitted(name).arrays.items()
     }
@@ -79,7 +79,7 @@ def test_one_item_gets_what_it_gets_among_all(name):
 
 @every_method
 def test_strangers_get_a_flagged_rating(name):
-    wandering = History(np.array([-1, 9000, 4]), np.array([2.0, 4.0, 5.0]), np.zeros(3))
+    wandering = RatingHistory(np.array([-1, 9000, 4]), np.array([2.0, 4.0, 5.0]), np.zeros(3))
     for history, items in [(NOBODY, ITEMS), (HISTORY, [-1, 50, 10**6]), (wandering, [-1, 51])]:
         ratings, fallback = scorer(name).predict(history, items)
         assert fallback.all()
@@ -114,7 +114,7 @@ def test_an_unusual_scale_changes_nothing(name):
 
 
 def test_neighbours_follow_the_live_profiles():
-    state = State(Tuning(), TRAIN.scale)
+    state = State(ModelConfig(), TRAIN.scale)
 
     def send(*events):
         user, item, kind, rating, time = map(np.array, zip(*events, strict=True))
@@ -125,7 +125,7 @@ def test_neighbours_follow_the_live_profiles():
 
     send((0, 0, 0, 4.0, 1), (1, 0, 0, 4.0, 1), (1, 1, 0, 2.0, 1))
     live = registry.load("user-knn", fitted("user-knn").arrays, np.arange(50), state)
-    ann = History(*state.stars_of_user(0))
+    ann = RatingHistory(*state.stars_of_user(0))
     assert live.predict(ann, [1])[0] == pytest.approx(2)
     send((1, 1, 0, 5.0, 2))
     assert live.predict(ann, [1])[0] == pytest.approx(5)
@@ -136,21 +136,21 @@ def test_neighbours_follow_the_live_profiles():
 @pytest.mark.parametrize(
     "tuning, named",
     [
-        (Tuning(methods=["svdd"]), "svdd"),
-        (Tuning(method={"svd": {"factor": 3}}), "factor"),
-        (Tuning(method={"user-knn": {"k": 0}}), "user-knn"),
+        (ModelConfig(methods=["svdd"]), "svdd"),
+        (ModelConfig(method={"svd": {"factor": 3}}), "factor"),
+        (ModelConfig(method={"user-knn": {"k": 0}}), "user-knn"),
     ],
 )
-def test_a_mistaken_setting_is_named(tuning, named):
+def test_a_mistaken_setting_is_named(model_config, named):
     with pytest.raises(BadInput, match=named):
-        registry.fitted_names(tuning)
+        registry.fitted_names(model_config)
 
 
 def test_a_fit_that_diverges_or_cannot_fit_in_memory_is_refused():
     with pytest.raises(BadInput, match="diverged"):
         registry.fit("svd", TRAIN, settings("svd", learning_rate=1.0))
     with pytest.raises(BadInput, match=r"would need 1\.5 GiB"):
-        registry.train("svd", replace(TRAIN, n_items=10**6), Tuning(), free_memory=2**30)
+        registry.train("svd", replace(TRAIN, n_items=10**6), ModelConfig(), free_memory=2**30)
 
 
 def test_serving_needs_no_surprise(tmp_path):
@@ -158,7 +158,7 @@ def test_serving_needs_no_surprise(tmp_path):
         np.savez(tmp_path / name, **fitted(name).arrays)
     program = """
 import sys, numpy as np
-from recommender.predictors import registry
+from matinee.recommender.predictors import registry
 assert not {"scipy", "numba"} & set(sys.modules)
 for name in registry.METHODS:
     registry.load(name, dict(np.load(f"{sys.argv[1]}/{name}.npz")), np.arange(50), None)

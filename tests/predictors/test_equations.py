@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recommender.predictors import linear, registry, rsvd
-from recommender.predictors.ensemble import layout, network, process
-from recommender.predictors.ensemble.evidence import evidence
-from recommender.predictors.grouping import group, timelines
+from matinee.recommender.predictors import linear, registry, rsvd
+from matinee.recommender.predictors.ensemble import layout, network, process
+from matinee.recommender.predictors.ensemble.evidence import evidence
+from matinee.recommender.predictors.grouping import group, timelines
 from tests.predictors.samples import matrices, planted, scorer_of, settings
 
 RATINGS = planted(users=25, items=20)

@@ -1,6 +1,6 @@
 import pytest
 
-from recommender.learning import train
+from matinee.recommender.learning import train
 from tests.ranking.worlds import World, fans, films
 
 

@@ -6,10 +6,10 @@ import typer
 from typer.testing import CliRunner
 
 from matinee.cli.evaluate import evaluate
-from recommender.errors import BadInput
-from recommender.evaluation import metrics, replay
-from recommender.evaluation.protocol import Protocol
-from recommender.tuning import Tuning
+from matinee.recommender.evaluation import metrics, runner
+from matinee.recommender.evaluation.protocol import Protocol
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.errors import BadInput
 from tests.ranking.worlds import START, fans, films, table
 
 
@@ -55,10 +55,10 @@ def test_ties_are_shuffled_the_same_way_each_time():
 
 def test_metrics():
     protocol = Protocol.of(table(fans(60, each=30)))
-    rerun = replay.start(protocol, films(30), Tuning())
+    replay = runner.start(protocol, films(30), ModelConfig())
     lists = np.full((len(protocol.probes), 10), -1, np.int32)
-    lists[:, :3] = rerun.state.items.find(["horror-1", "horror-2", "drama-1"])
-    scores = metrics.score(protocol, rerun.content, lists)
+    lists[:, :3] = replay.state.items.find(["horror-1", "horror-2", "drama-1"])
+    scores = metrics.score(protocol, replay.content, lists)
     hits = [np.mean(protocol.answers == item) for item in lists[0, :3]]
     assert scores.hit_rate == pytest.approx(sum(hits)) and all(hits)
     assert scores.ndcg == pytest.approx(hits[0] + hits[1] / np.log2(3) + hits[2] / 2)

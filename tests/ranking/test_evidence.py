@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from recommender.events import DAY_MS, EventType
-from recommender.learning import train
+from matinee.recommender.learning import train
+from matinee.recommender.schema.events import DAY_MS, EventType
 from tests.ranking.worlds import GENRES, MINUTE, START, World, films
 
 USERS = [f"reader-{number}" for number in range(200)]

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender.learning.network import gradients
-from recommender.live.tables import ONE
-from recommender.ranking import features as f
-from recommender.ranking import leaders
-from recommender.ranking.blend import logits
+from matinee.recommender.learning.network import gradients
+from matinee.recommender.live.tables import ONE
+from matinee.recommender.ranking import features as f
+from matinee.recommender.ranking import leaders
+from matinee.recommender.ranking.blend import logits
 from tests.ranking.worlds import MINUTE, START, World, films, genre_of
 
 
@@ -99,8 +99,8 @@ def test_leaders_stay_exact_as_events_come_and_go(items, batches):
 WARM = """
 import gc
 from numba.core.registry import CPUDispatcher
-from recommender.learning import train
-from recommender.warmup import warm_up, warm_up_training
+from matinee.recommender.learning import train
+from matinee.recommender.serving.warmup import warm_up, warm_up_training
 from worlds import World, fans, film, films
 
 def compiled():

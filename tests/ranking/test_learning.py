@@ -4,14 +4,14 @@ import msgspec
 import numpy as np
 import pytest
 
-from recommender.errors import MatineeError
-from recommender.learning import network, train, trial
-from recommender.learning.history import rerun_of
-from recommender.learning.samples import collect
-from recommender.model import Model
-from recommender.ranking import features as f
-from recommender.ranking.blend import DEFAULT, linear_blend
-from recommender.ranking.ranker import Ranker
+from matinee.recommender.learning import network, train, validation
+from matinee.recommender.learning.replay import replay_of
+from matinee.recommender.learning.samples import collect
+from matinee.recommender.ranking import features as f
+from matinee.recommender.ranking.blend import DEFAULT, linear_blend
+from matinee.recommender.ranking.ranker import Ranker
+from matinee.recommender.schema.errors import MatineeError
+from matinee.recommender.serving.model import TrainedModel
 from tests.ranking.worlds import GENRES, MINUTE, START, World, fans, films
 
 
@@ -61,7 +61,7 @@ def test_a_blend_that_is_not_finite_never_serves(monkeypatch, events):
 def test_noise_is_not_clearly_worse():
     random, users = np.random.default_rng(0), np.arange(500) // 5
     draws = random.random((200, 2, 500)) < 0.1
-    assert np.mean([trial.clearly_worse(*pair.astype(float), users) for pair in draws]) < 0.06
+    assert np.mean([validation.clearly_worse(*pair.astype(float), users) for pair in draws]) < 0.06
 
 
 def test_features_are_as_they_stood_before_the_pick(events):
@@ -70,8 +70,8 @@ def test_features_are_as_they_stood_before_the_pick(events):
     ]
 
     def samples(events):
-        rerun = rerun_of(World(events, films(200)).state)
-        return collect(rerun, Ranker(rerun.content), np.arange(5000, 5040))
+        replay = replay_of(World(events, films(200)).state)
+        return collect(replay, Ranker(replay.content), np.arange(5000, 5040))
 
     early, late = samples(ordered[:5040]), samples(ordered)
     assert len(early.x) > 10
@@ -96,21 +96,21 @@ def test_any_store_trains(name):
         outcome.accepted
         and np.isfinite([*outcome.scores.values(), *outcome.signal_weights.values()]).all()
     )
-    world = World(STORES[name], model=Model.from_bytes(outcome.model.to_bytes()))
+    world = World(STORES[name], model=TrainedModel.from_bytes(outcome.model.to_bytes()))
     assert len(world.items(user="nobody")) == min(10, len(state.items))
 
 
 def test_a_model_survives_bytes_and_names_no_user(events, outcome, shared):
     raw = outcome.model.to_bytes()
     assert b"fan-" not in raw
-    assert World(events, films(200), Model.from_bytes(raw)).ask(user="fan-1") == shared.ask(
+    assert World(events, films(200), TrainedModel.from_bytes(raw)).ask(user="fan-1") == shared.ask(
         user="fan-1"
     )
 
 
 def test_a_model_for_other_features_keeps_its_predictors_and_not_its_blend(outcome):
     stored = msgspec.msgpack.decode(outcome.model.to_bytes())
-    model = Model.from_bytes(
+    model = TrainedModel.from_bytes(
         msgspec.msgpack.encode(stored | {"features": stored["features"][::-1]})
     )
     assert model.blend is DEFAULT and outcome.model.blend is not DEFAULT
@@ -150,4 +150,4 @@ def test_damaged_models_are_refused(outcome):
         replace(model, item_ids=model.item_ids[1:]).to_bytes(),
     ):
         with pytest.raises(MatineeError, match="retrain"):
-            World(model=Model.from_bytes(bad))
+            World(model=TrainedModel.from_bytes(bad))

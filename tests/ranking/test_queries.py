@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender.engine import Engine
-from recommender.errors import BadInput, MatineeError
+from matinee.recommender.schema.errors import BadInput, MatineeError
+from matinee.recommender.serving.engine import Engine
 from tests.ranking.worlds import GENRES, World, fans, film, films, genre_of
 
 ITEMS = [entry.item for entry in films(200)]

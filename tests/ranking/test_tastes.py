@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from recommender.items import Item
-from recommender.learning import train
+from matinee.recommender.learning import train
+from matinee.recommender.schema.items import Item
 from tests.ranking.worlds import GENRES, World, fans, film, films, genre_of
 
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from recommender.content.index import ContentIndex
-from recommender.engine import Engine
-from recommender.events import DEFAULT_SCALE
-from recommender.items import Item
-from recommender.live.state import State
-from recommender.query import Query
-from recommender.table import EventTable
-from recommender.tuning import Tuning
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.live.state import State
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.event_table import EventTable
+from matinee.recommender.schema.events import DEFAULT_SCALE
+from matinee.recommender.schema.items import Item
+from matinee.recommender.schema.query import Query
+from matinee.recommender.serving.engine import Engine
 
 GENRES = ("horror", "comedy", "drama", "western")
 START, MINUTE = 1_600_000_000_000, 60_000
@@ -59,8 +59,8 @@ def fans(users=400, each=200, events=25, kind=None, seed=0):
 
 
 class World:
-    def __init__(self, events=(), catalogue=(), model=None, **tuning):
-        self.state = State(Tuning(**tuning), DEFAULT_SCALE)
+    def __init__(self, events=(), catalogue=(), model=None, **model_config):
+        self.state = State(ModelConfig(**model_config), DEFAULT_SCALE)
         self.state.put_items(list(catalogue))
         self.content, self.clock = ContentIndex(self.state), START
         self.add(list(events))

@@ -13,7 +13,7 @@ import redis
 
 from dev.server import wait_until
 from matinee.private_redis import is_alive, private_redis
-from recommender.errors import MatineeError
+from matinee.recommender.schema.errors import MatineeError
 
 SERVICE = """
 import pathlib, signal, sys
@@ -108,8 +108,8 @@ def test_starts_after_a_kill_in_mid_write(tmp_path):
         ask(url, "SET", "key", "acknowledged")
         os.kill(pid_of(url), signal.SIGKILL)
         wait_until(lambda: not is_alive(url), "the kill to be noticed", 30)
-    [journal] = tmp_path.rglob("*.incr.aof")
-    with journal.open("ab") as file:
+    [changelog] = tmp_path.rglob("*.incr.aof")
+    with changelog.open("ab") as file:
         file.write(b"*1\r\n$5\r\nMULTI\r\n*3\r\n$3\r\nSET\r\n$3\r\nkey\r\n$4\r\nto")
     with private_redis(tmp_path) as url:
         assert ask(url, "GET", "key") == "acknowledged"
@@ -118,12 +118,12 @@ def test_starts_after_a_kill_in_mid_write(tmp_path):
 def test_damaged_data_is_reported_and_left_alone(tmp_path):
     with private_redis(tmp_path) as url:
         ask(url, "SET", "key", "value")
-    [journal] = tmp_path.rglob("*.incr.aof")
-    damaged = b"noise\r\n" + journal.read_bytes()
-    journal.write_bytes(damaged)
+    [changelog] = tmp_path.rglob("*.incr.aof")
+    damaged = b"noise\r\n" + changelog.read_bytes()
+    changelog.write_bytes(damaged)
     with pytest.raises(MatineeError, match=r"did not start.*redis\.log"), private_redis(tmp_path):
         pass
-    assert journal.read_bytes() == damaged
+    assert changelog.read_bytes() == damaged
 
 
 def test_a_file_is_no_data_folder(tmp_path):

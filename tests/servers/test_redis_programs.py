@@ -10,9 +10,9 @@ import redis
 from dev.server import wait_until
 from matinee import programs, redis_programs
 from matinee.private_redis import private_redis
+from matinee.recommender.schema.errors import MatineeError
 from matinee.redis_programs import PINNED, Release
 from matinee.service.doctor.folder import why_stopped
-from recommender.errors import MatineeError
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from confluent_kafka import Consumer, Producer
 
 from dev.kafka import NativeKafka
 from dev.redis import NativeRedis
-from recommender.errors import MatineeError
+from matinee.recommender.schema.errors import MatineeError
 
 IN_1995 = 800_000_000_000
 

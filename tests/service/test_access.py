@@ -9,8 +9,8 @@ import pytest
 
 from dev.service import Service
 from matinee.http.access import access_keys
+from matinee.recommender.schema import limits
 from matinee.settings import load_settings
-from recommender import limits
 from tests.service.support import ids, rating, small_world
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dev.service import Service
-from recommender.trials import Experiment, Tally, Variant, results
+from matinee.recommender.evaluation.experiments import Experiment, Variant, VariantCounts, results
 from tests.service.support import ids, rating, small_world, stored
 
 VARIANTS = {"a": Variant(1), "b": Variant(1)}
@@ -17,7 +17,7 @@ def simulated(rng, rate, users=400):
     events = 1 + rng.geometric(0.1, users)
     hits = rng.binomial(events, rng.beta(rate, 1 - rate, users))
     sums = (events, hits, events**2, hits**2, hits * events)
-    return Tally(users, *(int(values.sum()) for values in sums))
+    return VariantCounts(users, *(int(values.sum()) for values in sums))
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from tests.service.support import ids, rating, small_world, stored, unique
 # While the file exists, bulk lists wait as they do under a backlog.
 PROGRAM = """
 import os
-from workers.backlog import Backlog
+from matinee.workers.backlog import Backlog
 Backlog.holds_lists = property(lambda _: os.path.exists({flag!r}))
 from matinee.cli import main
 main()

@@ -3,14 +3,14 @@
 import msgspec
 import pytest
 
-from recommender.events import DEFAULT_SCALE
-from recommender.items import Item
-from recommender.live.packing import HEADER, bundle, type_code, unpack
-from recommender.live.state import State
-from recommender.tuning import Tuning
-from workers.changes import live_records
-from workers.patches import PatchQueue
-from workers.scheduling import Lane
+from matinee.recommender.live.codec import HEADER, bundle, type_code, unpack
+from matinee.recommender.live.state import State
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.events import DEFAULT_SCALE
+from matinee.recommender.schema.items import Item
+from matinee.workers.changes import live_records
+from matinee.workers.patch_queue import PatchQueue
+from matinee.workers.scheduler import Lane
 
 NOW, HOUR = 1_700_000_000_000, 3_600_000
 
@@ -47,7 +47,7 @@ def work(state, *items, replaying=False):
 
 
 def test_only_what_a_patch_changes_makes_work():
-    state, hidden = State(Tuning(), DEFAULT_SCALE), Item("a", "A", hidden=True)
+    state, hidden = State(ModelConfig(), DEFAULT_SCALE), Item("a", "A", hidden=True)
     assert work(state, Item("a", attributes={"x": 1})) == (1, [Lane.LIVE])
     assert work(state, Item("a", attributes={"x": 1})) == (0, [])
     assert work(state, Item("a", attributes={"x": True})) == (1, [Lane.LIVE])
@@ -62,7 +62,7 @@ def test_only_what_a_patch_changes_makes_work():
 
 
 def test_a_large_entry_is_applied_in_steps_and_counts_only_when_whole():
-    state = State(Tuning(), DEFAULT_SCALE)
+    state = State(ModelConfig(), DEFAULT_SCALE)
     queue = PatchQueue(state)
     queue.add(7, b"\n".join(msgspec.json.encode(Item(f"i{n}")) for n in range(500)))
     for applied in 200, 400:

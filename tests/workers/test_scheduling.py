@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from workers.scheduling import Lane, ListSet, RefreshScheduler
+from matinee.workers.scheduler import Lane, ListSet, RefreshScheduler
 
 
 def users(*numbers):

@@ -7,15 +7,15 @@ import struct
 
 import pytest
 
-from recommender.items import Item
-from recommender.query import Entry, ItemList
-from store.connection import Connection
-from store.database import Facts, Store
-from workers.holding import HeldLists, Overtaken
-from workers.scheduling import ListSet
-from workers.settings import WorkerSettings
-from workers.snapshot import empty_mirror
-from workers.view import View
+from matinee.recommender.schema.items import Item
+from matinee.recommender.schema.query import Entry, ItemList
+from matinee.store.connection import Connection
+from matinee.store.database import Store, StoreSchema
+from matinee.workers.scheduler import ListSet
+from matinee.workers.serving_state import ServingState
+from matinee.workers.settings import WorkerSettings
+from matinee.workers.shard_lists import Overtaken, ShardLists
+from matinee.workers.snapshot import empty_applier
 
 
 @pytest.fixture(params=["redis_url", "redis_cluster_url"], ids=["single", "cluster"])
@@ -73,28 +73,28 @@ def test_migrating_drops_the_versions_of_removed_lists_alone(run):
 
 
 def catalogue_view(size):
-    settings, facts, rng = WorkerSettings(), Facts(None, {}), random.Random(0)
-    view = View(empty_mirror(settings, facts), facts, settings)
-    view.positions = [1, 1, 1]
-    view.state.put_items(
+    settings, facts, rng = WorkerSettings(), StoreSchema(None, {}), random.Random(0)
+    serving = ServingState(empty_applier(settings, facts), facts, settings)
+    serving.positions = [1, 1, 1]
+    serving.state.put_items(
         [Item(f"i{n}", attributes={"tags": rng.sample("abcdefghijkl", 3)}) for n in range(size)]
     )
-    return view
+    return serving
 
 
 def test_a_search_finds_exactly_the_holders_and_reads_only_others_lists(run):
     async def check(store):
-        view, read, reads = catalogue_view(120), store.lists.read, []
-        keys = [store.keys.item_lists + item.encode() for item in view.state.items.ids]
+        serving, read, reads = catalogue_view(120), store.lists.read, []
+        keys = [store.keys.item_lists + item.encode() for item in serving.state.items.ids]
         store.lists.read = lambda wanted: reads.extend(wanted) or read(wanted)
-        earlier, held = (HeldLists(store, view, frozenset({0, 1}), 5) for _ in range(2))
+        earlier, held = (ShardLists(store, serving, frozenset({0, 1}), 5) for _ in range(2))
         for writer, items in (earlier, range(120)), (held, range(50)):
             await writer.write(ListSet(items=set(items)))
             await writer.flush()
 
         async def hide(item):
             """The number of lists that the search read."""
-            view.state.put_items([Item(item, hidden=True)])
+            serving.state.put_items([Item(item, hidden=True)])
             holders = {
                 number
                 for number, stored in enumerate(await read(keys))
@@ -122,9 +122,9 @@ def test_a_search_finds_exactly_the_holders_and_reads_only_others_lists(run):
 
 def test_a_holder_learns_that_a_list_was_not_created(run):
     async def check(store):
-        view = catalogue_view(3)
+        serving = catalogue_view(3)
         await store.lists.write([(store.keys.item_lists + b"i0", 99, None)], 0)
-        held = HeldLists(store, view, frozenset({0, 1}), 5)
+        held = ShardLists(store, serving, frozenset({0, 1}), 5)
         await held.write(ListSet(items={0}))
         with pytest.raises(Overtaken):
             await held.flush()

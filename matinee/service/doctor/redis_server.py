@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from typing import Any
 
+from matinee.recommender.schema.errors import MatineeError
 from matinee.service.doctor.findings import (
     ANSWER_SECONDS,
     Finding,
@@ -13,11 +14,10 @@ from matinee.service.doctor.findings import (
     sound,
     warning,
 )
-from recommender.errors import MatineeError
-from store.acknowledgements import NO_FILE
-from store.connection import Connection
-from store.database import server_faults
-from store.inspection import lacks_file, sync_policy, try_writing
+from matinee.store.acknowledgements import NO_FILE
+from matinee.store.connection import Connection
+from matinee.store.database import server_faults
+from matinee.store.inspection import lacks_file, sync_policy, try_writing
 
 _NEARLY_FULL = 0.8
 _MAKE_ROOM = "raise the limit with CONFIG SET maxmemory, and put that in its config"

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from matinee.recommender.schema.errors import MatineeError, Unavailable
+from matinee.service.components import kafka_address
 from matinee.service.doctor.findings import (
     ANSWER_SECONDS,
     Finding,
@@ -10,13 +12,11 @@ from matinee.service.doctor.findings import (
     from_fault,
     warning,
 )
-from matinee.service.parts import kafka_address
 from matinee.settings import Settings
-from recommender.errors import MatineeError, Unavailable
-from store.database import Store
-from streams.admin import TopicConfig, describe_topics, kept_topics
-from streams.broker import Broker, Topics
-from streams.offsets import Bookmarks
+from matinee.store.database import Store
+from matinee.streams.admin import TopicConfig, describe_topics, kept_topics
+from matinee.streams.broker import Broker, Topics
+from matinee.streams.offsets import OffsetTracker
 
 _UNREACHED = (
     "start Kafka there, or correct --kafka; the broker's advertised.listeners must be reachable"
@@ -69,7 +69,7 @@ async def _offsets(settings: Settings, store: Store) -> Finding:
     broker = Broker(kafka_address(settings), Topics(settings.namespace))
     try:
         await broker.start()
-        await Bookmarks(store, broker, accept_loss=False).audit()
+        await OffsetTracker(store, broker, accept_loss=False).audit()
     except Unavailable:
         raise
     except MatineeError as error:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.stats import rankdata
 
-from recommender.items import Item
+from matinee.recommender.schema.items import Item
 
 NUMBERS = 6
 

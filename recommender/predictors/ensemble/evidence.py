@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from recommender.events import DAY_MS
-from recommender.predictors.ensemble import layout, process
-from recommender.predictors.ensemble.process import Points
+from matinee.recommender.predictors.ensemble import layout, process
+from matinee.recommender.predictors.ensemble.process import Points
+from matinee.recommender.schema.events import DAY_MS
 
 # The solve takes the cube of this, so a longer history is cut to its latest ratings.
 MOST_HISTORY = 2000

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from recommender.events import DAY_MS
-from recommender.predictors import linear, rsvd
-from recommender.predictors.base import Ratings
-from recommender.predictors.decomposition import right_vectors
-from recommender.predictors.ensemble import attributes, layout
-from recommender.predictors.grouping import Groups, by_item, by_user
-from recommender.predictors.settings import Ensemble, Rsvd
+from matinee.recommender.predictors import linear, rsvd
+from matinee.recommender.predictors.base import Ratings
+from matinee.recommender.predictors.decomposition import right_vectors
+from matinee.recommender.predictors.ensemble import attributes, layout
+from matinee.recommender.predictors.grouping import Groups, by_item, by_user
+from matinee.recommender.predictors.settings import Ensemble, Rsvd
+from matinee.recommender.schema.events import DAY_MS
 
 EPOCHS = 10
 BIAS_PENALTY, FACTOR_PENALTY, PRIOR_PENALTY = 6.0, 22.0, 10.0

@@ -13,19 +13,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from recommender.predictors.base import Fit, History, Model, Ratings, Scorer, rows_of
-from recommender.predictors.ensemble import layout, network, process
-from recommender.predictors.ensemble.evidence import evidence
-from recommender.predictors.ensemble.process import Points
-from recommender.predictors.grouping import timelines
-from recommender.predictors.settings import Ensemble
+from matinee.recommender.predictors.base import (
+    Fit,
+    LoadedArrays,
+    RatingHistory,
+    Ratings,
+    Scorer,
+    rows_of,
+)
+from matinee.recommender.predictors.ensemble import layout, network, process
+from matinee.recommender.predictors.ensemble.evidence import evidence
+from matinee.recommender.predictors.ensemble.process import Points
+from matinee.recommender.predictors.grouping import timelines
+from matinee.recommender.predictors.settings import Ensemble
 
 # Enough held-out ratings for the network, and pairs of them for the kernels' weights.
 STACKED_RATINGS, PAIRS, LONGEST = 150_000, 2_000_000, 150
 
 
 def fit(ratings: Ratings, settings: Ensemble) -> Fit:
-    from recommender.predictors.ensemble.items import Describer
+    from matinee.recommender.predictors.ensemble.items import Describer
 
     random = np.random.default_rng(settings.seed)
     standard = replace(ratings, value=(ratings.value - ratings.mean) / ratings.spread)
@@ -89,14 +96,14 @@ def _examples(
 
 
 class EnsembleScorer(Scorer):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LoadedArrays) -> None:
         super().__init__(model)
         self.arrays = {name: array for name, array in model.arrays.items() if name != "rows"}
         self.deviation = float(model.arrays["deviation"][0])
         self.rows = model.by_item("rows", 0)
 
     def _estimate(
-        self, history: History, items: np.ndarray, times: np.ndarray
+        self, history: RatingHistory, items: np.ndarray, times: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         z = np.zeros(len(items))
         if len(items):

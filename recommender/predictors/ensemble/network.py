@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recommender.predictors.base import Arrays
+from matinee.recommender.predictors.base import Arrays
 
 MEMBERS, HIDDEN, BATCH, EPOCHS = 4, 48, 256, 12
 RATE, DECAY = 0.004, 0.3

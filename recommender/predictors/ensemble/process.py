@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.events import DAY_MS
-from recommender.predictors.ensemble import layout
+from matinee.recommender.predictors.ensemble import layout
+from matinee.recommender.schema.events import DAY_MS
 
 # A few clicks, a sitting, a few days and a season.
 TIME_SCALES = np.array([60e3, 1800e3, 3 * DAY_MS, 200 * DAY_MS], np.float32)

@@ -1,13 +1,13 @@
 """Surprise's own KNNs and Slope One, which a comparison scores. They hold dense matrices."""
 
-from recommender.predictors.base import Estimate, Ratings
-from recommender.predictors.settings import Settings, SurpriseKnn
+from matinee.recommender.predictors.base import Estimate, Ratings
+from matinee.recommender.predictors.settings import PredictorSettings, SurpriseKnn
 
 
 def knn(ratings: Ratings, settings: SurpriseKnn, algorithm: str) -> Estimate | None:
     import surprise
 
-    from recommender.predictors.trainset import Trainset
+    from matinee.recommender.predictors.trainset import Trainset
 
     trainset = Trainset(ratings)
     options = {"name": settings.metric.replace("-", "_"), "user_based": settings.by == "user"}
@@ -15,10 +15,10 @@ def knn(ratings: Ratings, settings: SurpriseKnn, algorithm: str) -> Estimate | N
     return trainset.estimate(unfitted.fit(trainset))
 
 
-def slope_one(ratings: Ratings, _: Settings) -> Estimate | None:
+def slope_one(ratings: Ratings, _: PredictorSettings) -> Estimate | None:
     from surprise import SlopeOne
 
-    from recommender.predictors.trainset import Trainset
+    from matinee.recommender.predictors.trainset import Trainset
 
     trainset = Trainset(ratings)
     return trainset.estimate(SlopeOne().fit(trainset))

@@ -15,14 +15,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.errors import BadInput
-from recommender.predictors import baseline
-from recommender.predictors.base import Fit, History, Model, Ratings, Scorer, rows_of
-from recommender.predictors.grouping import Groups, by_item, group
-from recommender.predictors.linear import OFFSET
-from recommender.predictors.neighbours import votes
-from recommender.predictors.neighbours.votes import Rule
-from recommender.predictors.settings import Baseline, Settings
+from matinee.recommender.predictors import baseline
+from matinee.recommender.predictors.base import (
+    Fit,
+    LoadedArrays,
+    RatingHistory,
+    Ratings,
+    Scorer,
+    rows_of,
+)
+from matinee.recommender.predictors.grouping import Groups, by_item, group
+from matinee.recommender.predictors.linear import OFFSET
+from matinee.recommender.predictors.neighbours import votes
+from matinee.recommender.predictors.neighbours.votes import Rule
+from matinee.recommender.predictors.settings import Baseline, PredictorSettings
+from matinee.recommender.schema.errors import BadInput
 
 # The first query after any event regroups all the ratings.
 MOST_RATINGS = 5_000_000
@@ -42,7 +49,7 @@ _SURPRISE_METRICS = {
 }
 
 
-def fit(ratings: Ratings, _: Settings) -> Fit:
+def fit(ratings: Ratings, _: PredictorSettings) -> Fit:
     if len(ratings) > MOST_RATINGS:
         raise BadInput(
             f"neighbour methods take up to {MOST_RATINGS:,} ratings, not {len(ratings):,}; "
@@ -51,7 +58,7 @@ def fit(ratings: Ratings, _: Settings) -> Fit:
     return Fit({})
 
 
-def fit_with_baseline(ratings: Ratings, settings: Settings) -> Fit:
+def fit_with_baseline(ratings: Ratings, settings: PredictorSettings) -> Fit:
     fit(ratings, settings)
     return Fit({"offsets": baseline.fit(ratings, _BIASES).arrays["table"][:, OFFSET].copy()})
 
@@ -75,7 +82,7 @@ class Moments(NamedTuple):
 
 
 class NeighbourScorer(Scorer):
-    def __init__(self, model: Model, rule: Rule, by: str, centring: str = "none") -> None:
+    def __init__(self, model: LoadedArrays, rule: Rule, by: str, centring: str = "none") -> None:
         super().__init__(model)
         self.profiles, self.rule, self.by, self.centring = model.profiles, rule, by, centring
         self.offsets = np.array([self.mean])
@@ -123,7 +130,7 @@ class NeighbourScorer(Scorer):
         return (values - baselines).astype(np.float32) if residual else values
 
     def _estimate(
-        self, history: History, items: np.ndarray, times: np.ndarray
+        self, history: RatingHistory, items: np.ndarray, times: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         self._catch_up()
         unknown = self._all.n_items - 1
@@ -165,7 +172,7 @@ class NeighbourScorer(Scorer):
         return Groups(starts, places[order], raters.values[rows[order]], raters.times[rows[order]])
 
 
-def knn(model: Model, by: str) -> Scorer:
+def knn(model: LoadedArrays, by: str) -> Scorer:
     settings = model.settings
     nearest = settings.neighbours == "nearest"
     rule = Rule(
@@ -177,11 +184,11 @@ def knn(model: Model, by: str) -> Scorer:
     return NeighbourScorer(model, rule, by)
 
 
-def surprise_knn(model: Model, centring: str) -> Scorer:
+def surprise_knn(model: LoadedArrays, centring: str) -> Scorer:
     settings = model.settings
     rule = Rule(_SURPRISE_METRICS[settings.metric], settings.k, 0.0, 0.0)
     return NeighbourScorer(model, rule, settings.by, centring)
 
 
-def slope_one(model: Model) -> Scorer:
+def slope_one(model: LoadedArrays) -> Scorer:
     return NeighbourScorer(model, Rule(votes.SLOPE, EVERY_NEIGHBOUR, 0.0, 0.0), "item", "mean")

@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recommender.compiled import kernel
-from recommender.predictors.grouping import Groups
-from recommender.selection import top
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.numeric.top_k import top
+from matinee.recommender.predictors.grouping import Groups
 
 MSD, EUCLIDEAN, CITY_BLOCK, SLOPE, COSINE, SHARED_COSINE, SHRUNK_COSINE, PEARSON = range(8)
 # The sums kept for a pair. TERM is Σ w xy, or the sum of the differences that the metric uses.

@@ -1,0 +1,194 @@
+"""Starting a process's parts in order, and stopping them."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import uvloop
+
+from matinee import private_redis
+from matinee.http.access import access_keys
+from matinee.http.server import serve_http
+from matinee.recommender.schema.errors import BadInput, MatineeError, Unavailable
+from matinee.service.components import Components, kafka_address
+from matinee.service.durability import Durability, DurablePublisher, require_files
+from matinee.service.logs import set_up_logs
+from matinee.service.warmup import check_methods, warm_serving
+from matinee.service.watchdog import Watchdog
+from matinee.settings import Settings
+from matinee.store.connection import Connection
+from matinee.store.database import Store
+from matinee.store.migration import migrate
+from matinee.streams.admin import prepare_topics
+from matinee.streams.broker import Broker, Topics
+
+T = TypeVar("T")
+# Given the service's address and key, once it answers.
+Ready = Callable[[str, str | None], Coroutine[Any, Any, None]]
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 8
+
+
+def serve(
+    settings: Settings,
+    listener: socket.socket,
+    on_ready: Ready | None = None,
+    cleanup: Callable[[], None] | None = None,
+) -> NoReturn:
+    """Run until a signal or a failure, then end the process."""
+    _check_roles(settings)
+    check_methods(settings)
+    set_up_logs(settings)
+    status = 0
+    with contextlib.ExitStack() as stack:
+        if cleanup:
+            stack.callback(cleanup)
+        url = settings.redis or stack.enter_context(
+            private_redis.private_redis(Path(settings.data))
+        )
+        try:
+            # Not asyncio.run, which would wait for each of Faust's tasks and threads to wind down.
+            loop = uvloop.new_event_loop()
+            asyncio.set_event_loop(loop)
+            loop.run_until_complete(_run(settings, url, listener, on_ready))
+        except Exception as error:
+            status = 1
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            if not isinstance(error, MatineeError):
+                log.error("The service failed", exc_info=error)
+            print(f"matinee: {error}", file=sys.stderr)
+    sys.stdout.flush()
+    os._exit(status)
+
+
+def _check_roles(settings: Settings) -> None:
+    if settings.kafka and not settings.redis:
+        raise BadInput("--kafka needs --redis, so that all replicas share one store")
+    if not settings.kafka and "api" in settings.roles and "agents" not in settings.roles:
+        raise BadInput("with no --kafka, the api role needs the agents role in the same process")
+
+
+class _Supervisor:
+    """Tasks that end together: at the first failure, or on a signal."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._tasks: list[asyncio.Task[None]] = []
+        self.ended: asyncio.Future[BaseException | None] = self._loop.create_future()
+        for number in signal.SIGINT, signal.SIGTERM:
+            self._loop.add_signal_handler(number, self._end, None)
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.append(self._loop.create_task(work))
+        self._tasks[-1].add_done_callback(self._note)
+
+    def _note(self, task: asyncio.Task[None]) -> None:
+        if task.cancelled():
+            self._end(RuntimeError(f"{task.get_coro()} was cancelled"))
+        elif error := task.exception():
+            self._end(error)
+
+    def _end(self, error: BaseException | None) -> None:
+        if not self.ended.done():
+            self.ended.set_result(error)
+
+    async def stop(self) -> None:
+        """Unlike a TaskGroup, it does not hang on a library that swallows a cancellation."""
+        for _ in range(10):
+            if running := [task for task in self._tasks if task.cancel()]:
+                await asyncio.wait(running, timeout=0.2)
+
+
+async def _run(
+    settings: Settings, redis_url: str, listener: socket.socket, on_ready: Ready | None
+) -> None:
+    supervisor, parts = _Supervisor(), None
+
+    async def start() -> None:
+        nonlocal parts
+        keys = access_keys(settings)
+        host, port = listener.getsockname()[:2]
+        parts, durability = await _connect(settings, redis_url, f"{socket.gethostname()}:{port}")
+        if parts.serves:
+            warm_serving()
+        await _at_start(parts.heartbeat.beat)
+        supervisor.start(parts.heartbeat.run())
+        if parts.serves:
+            await parts.replica.load()
+            await _at_start(parts.heartbeat.beat)
+        # Batches make many short-lived objects, and each collection would scan the view.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 100)
+
+        private = None if settings.redis else partial(private_redis.is_alive, redis_url)
+        watchdog, started = Watchdog(parts, durability, private), asyncio.Event()
+        for task in (*parts.tasks(started.set), watchdog.run()):
+            supervisor.start(task)
+        await started.wait()
+        supervisor.start(serve_http(parts, watchdog, keys, listener))
+        address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        log.info("Running %s at %s", ", ".join(settings.roles), address)
+        if on_ready:
+            await on_ready(address, keys.full)
+
+    supervisor.start(start())
+    error = await supervisor.ended
+    await supervisor.stop()
+    if parts:
+        await parts.leave()
+    if error:
+        raise error
+
+
+async def _connect(settings: Settings, redis_url: str, name: str) -> tuple[Components, Durability]:
+    redis = Connection(redis_url)
+    if settings.redis_is_only_copy:
+        await _at_start(lambda: require_files(redis))
+    store = await _at_start(lambda: Store.open(redis, settings.namespace, settings.shards))
+    durability = Durability(settings, store)
+    await _at_start(lambda: durability.start(settings.accept_lost_records))
+    await _at_start(lambda: migrate(store))
+    broker = None
+    if settings.kafka and set(settings.roles) != {"trainer"}:
+        address, topics = kafka_address(settings), Topics(settings.namespace)
+        await _at_start(address.greet)
+        await _at_start(lambda: prepare_topics(address, topics, settings.partitions))
+        broker = Broker(address, topics)
+        await broker.start()
+    parts = Components(settings, name, store, redis_url, broker)
+    if settings.redis_is_only_copy:
+        parts.publisher = DurablePublisher(parts.publisher, durability)
+    if parts.serves:
+        facts = await _at_start(parts.validator.declare)
+        if settings.scale and facts.scale not in (None, settings.first_scale):
+            raise BadInput(
+                f"this store's scale is fixed at {facts.scale}: leave out --scale, and correct it"
+                " with `matinee rescale` if it is wrong"
+            )
+    if parts.offset_tracker and parts.runs_agents:
+        await _at_start(parts.offset_tracker.audit)
+    return parts, durability
+
+
+async def _at_start(step: Callable[[], Awaitable[T]]) -> T:
+    """Give a server that is starting beside us a few seconds; a wrong address should not hang."""
+    deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return await step()
+        except Unavailable:
+            if asyncio.get_running_loop().time() > deadline:
+                raise
+        await asyncio.sleep(0.3)

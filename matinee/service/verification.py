@@ -1,0 +1,140 @@
+"""`matinee verify`: the store against what is served and, if asked, against the topics."""
+
+import asyncio
+
+import msgspec
+
+from matinee.recommender.live.codec import bundle, type_code, unpack
+from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.schema.events import FORGET
+from matinee.recommender.schema.items import Item
+from matinee.service.operations import Operations
+from matinee.streams.replay import TopicReplay
+from matinee.workers.audit import Auditor
+
+_SHOWN = 1000
+_AT_ONCE = 200
+
+
+class Verdict(msgspec.Struct):
+    """`differences` holds the first thousand of the `found`. `remaining` are left after repair."""
+
+    ok: bool
+    found: int
+    differences: list[str]
+    remaining: int
+
+
+async def verify(operations: Operations, log: bool, repair: bool) -> Verdict:
+    found = left = await _check(operations, log, repair)
+    if repair and found:
+        # Mending profiles can show lists to be wrong, so it takes a second pass.
+        left = await _check(operations, log, repair) and await _check(operations, log, False)
+    return Verdict(not left, len(found), found[:_SHOWN], len(left))
+
+
+async def _check(operations: Operations, log: bool, repair: bool) -> list[str]:
+    parts = operations.parts
+    auditor = Auditor(parts.store, parts.replica, parts.rows, parts.settings, operations.settle)
+    differences = await _LogCheck(operations).run(repair) if log else []
+    findings = await auditor.audit()
+    if repair and findings.differences:
+        await auditor.repair(findings)
+    return differences + findings.differences
+
+
+class _LogCheck:
+    def __init__(self, operations: Operations) -> None:
+        if not operations.parts.broker:
+            raise BadInput("--log replays Kafka's topics, and this service runs without Kafka")
+        self._operations, self._store = operations, operations.store
+        self._replay = TopicReplay(operations.parts.broker, operations.parts.validator.rules)
+
+    async def run(self, repair: bool) -> list[str]:
+        await self._operations.settle()
+        await self._replay.read()
+        self._replay.complete &= not await self._store.has_lost_records()
+        await self._operations.settle()
+        users, items = await self._profiles(), await self._items()
+        differences = [
+            *(f"user {user.decode()}: the profile differs from the topic" for user, _, _ in users),
+            *(f"item {item.item}: the entry differs from the topic" for item in items),
+        ]
+        if repair and differences:
+            await self._store.profiles.rewrite(users)
+            progress, _ = await self._store.catalogue.get([])
+            if sum(progress.offsets.values()) == self._replay.items_end:
+                await self._store.catalogue.put(items, progress)
+            await self._store.changelog.announce_reload()
+        return differences
+
+    async def _profiles(self) -> list[tuple[bytes, bytes, bytes]]:
+        """(user, stored profile, right profile) for each that differs."""
+        logged, differing, seen = self._replay.profiles, [], set[bytes]()
+        async for profiles in self._store.profiles.scan():
+            differing += self._differing([entry for entry in profiles if entry[0] not in seen])
+            seen.update(user for user, _ in profiles)
+        unseen = [user for user in logged if user not in seen]
+        for start in range(0, len(unseen), _AT_ONCE):
+            profiles = await self._store.profiles.get(unseen[start : start + _AT_ONCE])
+            differing += self._differing(profiles)
+            await asyncio.sleep(0)
+        return differing
+
+    def _differing(self, profiles: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes, bytes]]:
+        applier, replay, differing = self._operations.serving.applier, self._replay, []
+        for user, stored in profiles:
+            logged = bytes(replay.profiles.get(user, b""))
+            if stored == logged:
+                continue
+            readable = applier.can_read(bundle([(user, stored)]))
+            if readable:
+                logged += self._beyond_the_replay(stored)
+            records = applier.compacted(user.decode(), logged)
+            if readable and self._holds(user, applier.compacted(user.decode(), stored), records):
+                continue
+            right = b"".join(records)
+            if stored or not self._is_expired_guest(user, right):
+                differing.append((user, stored, right))
+        return differing
+
+    def _holds(self, user: bytes, stored: list[bytes], right: list[bytes]) -> bool:
+        """A guest's events may have been erased with one account before a merge into the next."""
+        applier = self._operations.serving.applier
+        number = applier.state.users.numbers.get(user.decode(), -1)
+        if len(applier.identities.merges.get(number, ())) > 1 and applier.is_forgotten(number):
+            return set(stored) <= set(right)
+        return stored == right
+
+    def _beyond_the_replay(self, profile: bytes) -> bytes:
+        """The records that the replay cannot judge: those newer than it, or no longer in Kafka."""
+        packed, replay = bundle([(b"", profile)]), self._replay
+        unpacked = unpack(packed)
+        return b"".join(
+            packed[start:end]
+            for (partition, offset), start, end in zip(
+                unpacked.headers[["partition", "offset"]].tolist(),
+                unpacked.starts.tolist(),
+                unpacked.ends.tolist(),
+                strict=True,
+            )
+            if not replay.complete or offset >= replay.ends.get(partition, 0)
+        )
+
+    def _is_expired_guest(self, user: bytes, profile: bytes) -> bool:
+        codes = unpack(bundle([(b"", profile)])).headers["code"].tolist()
+        prefix = self._operations.settings.guest_prefix
+        return user.decode().startswith(prefix) and codes == [type_code(FORGET)]
+
+    async def _items(self) -> list[Item]:
+        """The right entry for each item that differs. Nothing, if the catalogue has moved on."""
+        stored = {item.item: item async for items in self._store.catalogue.scan() for item in items}
+        progress, _ = await self._store.catalogue.get([])
+        if sum(progress.offsets.values()) != self._replay.items_end or not self._replay.complete:
+            return []
+        right = {name: Item(name, deleted=True) for name in stored} | self._replay.items
+        return [
+            item
+            for name, item in right.items()
+            if name not in stored or stored[name].visible() != item.visible()
+        ]

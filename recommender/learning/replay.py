@@ -1,0 +1,74 @@
+"""Living through events again, so that each can be asked about before it is learned."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.live.state import State
+from matinee.recommender.live.tables import RECORD, Tables
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.schema.items import Item
+
+# Below this share of the scale's top, a rating is no sign that the item was a good pick.
+GOOD_RATING = 0.7 - 1e-6
+
+
+class Replay:
+    """Events in order, and a state that has learned those before `position`."""
+
+    def __init__(self, state: State, users: np.ndarray, records: np.ndarray) -> None:
+        self.state, self.content = state, ContentIndex(state)
+        self.users, self.records = users, records
+        self.position = 0
+
+    def advance(self, position: int) -> None:
+        users, records = (column[self.position : position] for column in (self.users, self.records))
+        if len(users) > 100:
+            together = np.argsort(users, kind="stable")
+            users, records = users[together], records[together]
+        if len(users):
+            self.state.merge(users, records)
+            self.position = position
+
+    def before_each(self, positions: np.ndarray) -> Iterator[tuple[int, int]]:
+        """The user and item of each of these events, while it is the next to be learned."""
+        columns = (positions, self.users[positions], self.records["item"][positions])
+        for position, user, item in zip(*(column.tolist() for column in columns), strict=True):
+            self.advance(position)
+            yield user, item
+
+
+def time_order(times: np.ndarray) -> np.ndarray:
+    """Ties are shuffled with a fixed seed: their order in a file often gives the item away."""
+    shuffled = np.random.default_rng(0).permutation(len(times))
+    return shuffled[np.argsort(times[shuffled], kind="stable")]
+
+
+def replay_of(state: State) -> Replay:
+    """From nothing but the catalogue. A view that a purchase has since outranked comes too."""
+    users, records = _kept_events(state.tables)
+    order = time_order(records["time"])
+    past = State(state.model_config, state.scale)
+    past.add_users(state.users.ids)
+    past.add_items(state.items.ids)
+    # An item that is hidden now was on offer when people picked it.
+    entries = [entry for entry in state.catalogue if entry]
+    past.put_items(
+        [Item(e.item, e.title, e.year, attributes=e.attributes) if e.hidden else e for e in entries]
+    )
+    return Replay(past, users[order], records[order])
+
+
+@kernel
+def _kept_events(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
+    size = 0
+    for user in range(len(tables.standing)):
+        size += len(tables.profiles[user])
+    users, events, size = np.empty(size, np.int32), np.empty(size, RECORD), 0
+    for user in range(len(tables.standing)):
+        for record in tables.profiles[user]:
+            if record.rank > 0:
+                users[size], events[size] = user, record
+                size += 1
+    return users[:size], events[:size]

@@ -1,0 +1,137 @@
+"""Records as bytes: the form in which profiles are stored and changes travel.
+
+A record is HEADER and then an id: the item, the account of a `merge`, or nothing for a `forget`.
+A profile is records end to end. A bundle is, for each user: the length of the id and of the
+records (USER), the id, and the records.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from matinee.recommender.live.tables import MERGE_RANK, RECORD, UNRATE_RANK
+from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.schema.errors import MatineeError
+
+HEADER = struct.Struct("<qqqfHHH")
+USER = struct.Struct("<HI")
+_HEADER_FIELDS = np.dtype(
+    [
+        ("time", "<i8"),
+        ("recorded", "<i8"),
+        ("offset", "<i8"),
+        ("rating", "<f4"),
+        ("partition", "<u2"),
+        ("code", "<u2"),
+        ("id_length", "<u2"),
+    ]
+)
+_HEADER_BYTES, _USER_BYTES = HEADER.size, USER.size
+
+Profiles = Iterable[tuple[bytes, bytes]]
+
+
+class CorruptRecords(MatineeError):
+    """Bytes that are not packed records."""
+
+
+def type_code(name: str) -> int:
+    """Made from the name, so that it means the same under every config."""
+    return zlib.crc32(name.encode()) & 0xFFFF
+
+
+def bundle(profiles: Profiles) -> bytes:
+    pack = USER.pack
+    return b"".join([pack(len(user), len(records)) + user + records for user, records in profiles])
+
+
+def unbundle(packed: bytes) -> Profiles:
+    end = 0
+    while end < len(packed):
+        id_size, size = USER.unpack_from(packed, end)
+        start = end + USER.size + id_size
+        yield packed[start - id_size : start], packed[start : (end := start + size)]
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    """A bundle as columns, a row for each record."""
+
+    user_ids: list[str]
+    user: np.ndarray  # a position in user_ids
+    ids: list[str]
+    headers: np.ndarray
+    starts: np.ndarray  # where each record lies in the bundle
+    ends: np.ndarray
+
+    def records(self, types: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """RECORDs with all but `item` and `weight`, given a type number for each type code."""
+        records = np.zeros(len(self.user), RECORD)
+        for field in ("time", "recorded", "offset", "rating", "partition"):
+            records[field] = self.headers[field]
+        numbers = types[self.headers["code"]]
+        if (numbers < 0).any():
+            raise CorruptRecords("a stored record has an unknown event type")
+        records["type"], records["rank"] = numbers, ranks[numbers]
+        return records
+
+    def item_rows(self, records: np.ndarray) -> tuple[np.ndarray | slice, list[str]]:
+        """The rows whose id is an item's, and those ids."""
+        about_items = records["rank"] >= UNRATE_RANK
+        if about_items.all():
+            return slice(None), self.ids
+        rows = np.flatnonzero(about_items)
+        return rows, [self.ids[row] for row in rows.tolist()]
+
+    def merge_rows(self, records: np.ndarray) -> list[int]:
+        return np.flatnonzero(records["rank"] == MERGE_RANK).tolist()
+
+
+def unpack(packed: bytes) -> Unpacked:
+    users, records, headers, whole = _walk(np.frombuffer(packed, np.uint8))
+    if not whole:
+        raise CorruptRecords("a stored profile is cut short")
+    user, starts, ends = records.T
+    try:
+        user_ids = _texts(packed, users[:, 0], users[:, 1])
+        ids = _texts(packed, starts + _HEADER_BYTES, ends)
+    except UnicodeDecodeError:
+        raise CorruptRecords("a stored id is not text") from None
+    return Unpacked(user_ids, user, ids, headers.view(_HEADER_FIELDS), starts, ends)
+
+
+def _texts(packed: bytes, starts: np.ndarray, ends: np.ndarray) -> list[str]:
+    return [packed[a:b].decode() for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+
+
+@kernel(inline="always")
+def _short(data: np.ndarray, at: int) -> Any:
+    return np.int64(data[at]) + (np.int64(data[at + 1]) << 8)
+
+
+@kernel
+def _walk(data: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    """(start, end) of each user's id, (user, start, end) of each record, and the headers."""
+    users = np.empty((len(data) // _USER_BYTES, 2), np.int64)
+    records = np.empty((len(data) // _HEADER_BYTES, 3), np.int64)
+    headers = np.empty(len(data), np.uint8)
+    at = user = count = end = 0
+    while at == end and at + _USER_BYTES <= len(data):
+        size = _short(data, at + 2) + (_short(data, at + 4) << 16)
+        users[user, 0] = at + _USER_BYTES
+        users[user, 1] = at = at + _USER_BYTES + _short(data, at)
+        end = at + size
+        while at + _HEADER_BYTES <= min(end, len(data)):
+            for byte in range(_HEADER_BYTES):
+                headers[count * _HEADER_BYTES + byte] = data[at + byte]
+            records[count, 0], records[count, 1] = user, at
+            at += _HEADER_BYTES + _short(data, at + _HEADER_BYTES - 2)
+            records[count, 2] = at
+            count += 1
+        user += 1
+    whole = at == end and at == len(data)
+    return users[:user], records[:count], headers[: count * _HEADER_BYTES], whole

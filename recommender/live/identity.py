@@ -1,0 +1,63 @@
+"""Guests and the accounts that they were merged into.
+
+A merge moves nothing in the store. Each of a guest's events counts for the account of the first
+merge at or after it, or else of the last, which is why the order of arrival cannot matter.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from matinee.recommender.live.state import IdIndex
+
+# A record's (time, recorded, partition, offset).
+Order = tuple[int, ...]
+
+
+class IdentityGraph:
+    def __init__(self, users: IdIndex) -> None:
+        self._users = users
+        # Each guest's merges in order, as (order, account).
+        self.merges: dict[int, list[tuple[Order, int]]] = {}
+        self._guests: defaultdict[int, set[int]] = defaultdict(set)
+
+    def link(self, guest: int, account: int, order: Order) -> set[int]:
+        """Take note of a merge, and return the users whose history it may change."""
+        merges = self.merges.setdefault(guest, [])
+        at = bisect_left(merges, (order, account))
+        if merges[at : at + 1] == [(order, account)]:
+            return set()
+        displaced = [other for _, other in merges[max(at - 1, 0) : at + 1]]
+        merges.insert(at, (order, account))
+        self._guests[account].add(guest)
+        return {guest} | self.with_accounts([account, *displaced])
+
+    def owner(self, user: int, time: int) -> int:
+        """Whose history the user's event is part of. In a ring of merges, the lowest id's."""
+        path: dict[int, int] = {}
+        while merges := self.merges.get(user):
+            if user in path:
+                return min(list(path)[path[user] :], key=self._users.ids.__getitem__)
+            path[user] = len(path)
+            user = merges[min(bisect_left(merges, ((time,),)), len(merges) - 1)][1]
+        return user
+
+    def with_accounts(self, users: Iterable[int]) -> set[int]:
+        """These users, and all whom their events may count for."""
+        return _closure(users, lambda user: (account for _, account in self.merges.get(user, ())))
+
+    def with_guests(self, users: Iterable[int]) -> set[int]:
+        """These users, and all whose events may count for them."""
+        return _closure(users, lambda user: self._guests.get(user, ()))
+
+    def has_merges(self, user: int) -> bool:
+        return user in self.merges or user in self._guests
+
+
+def _closure(users: Iterable[int], following: Callable[[int], Iterable[int]]) -> set[int]:
+    found, waiting = set(), list(users)
+    while waiting:
+        if (user := waiting.pop()) not in found:
+            found.add(user)
+            waiting += following(user)
+    return found

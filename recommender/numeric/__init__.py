@@ -1,0 +1,1 @@
+"""General numerical tools: compiling kernels, threads and selection."""

@@ -1,0 +1,60 @@
+"""Picking the best few of many scores."""
+
+import numpy as np
+
+from matinee.recommender.numeric.jit import kernel
+
+
+@kernel
+def top(scores: np.ndarray, k: int) -> np.ndarray:
+    """Positions of the k highest float64 scores, best first. Of equals, the earlier wins.
+
+    A score of -inf or NaN is never picked, so fewer than k may come back.
+    """
+    heap = np.empty(min(k, len(scores)), np.int32)
+    size = 0
+    floor = -np.inf if k else np.inf
+    for position in range(len(scores)):
+        if not scores[position] > floor:
+            continue
+        if size < k:
+            heap[size] = position
+            size += 1
+            if size < k:
+                continue
+            _heapify(heap, size, scores)
+        else:
+            heap[0] = position
+            _sink(heap, np.int64(0), size, scores)
+        floor = scores[heap[0]]
+    if size < k:
+        _heapify(heap, size, scores)
+    for last in range(size - 1, 0, -1):
+        heap[0], heap[last] = heap[last], heap[0]
+        _sink(heap, np.int64(0), last, scores)
+    return heap[:size]
+
+
+@kernel(inline="always")
+def _heapify(heap: np.ndarray, size: int, scores: np.ndarray) -> None:
+    for parent in range(size // 2 - 1, -1, -1):
+        _sink(heap, parent, size, scores)
+
+
+@kernel(_nrt=False)
+def _sink(heap: np.ndarray, parent: int, size: int, scores: np.ndarray) -> None:
+    moving = heap[parent]
+    score = scores[moving]
+    while 2 * parent + 1 < size:
+        child = 2 * parent + 1
+        if child + 1 < size:
+            left, right = heap[child], heap[child + 1]
+            child += (scores[right] < scores[left]) | (
+                (scores[right] == scores[left]) & (right > left)
+            )
+        worst = heap[child]
+        if scores[worst] > score or (scores[worst] == score and worst < moving):
+            break
+        heap[parent] = worst
+        parent = child
+    heap[parent] = moving

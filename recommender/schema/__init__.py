@@ -1,0 +1,1 @@
+"""What users send and get: events, items, queries, settings, limits and errors."""

@@ -1,0 +1,1 @@
+"""Answering queries from the live state and a trained model."""

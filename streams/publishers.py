@@ -1,0 +1,107 @@
+"""Where HTTP and `import` put records: Kafka, or a channel to the agents in this process."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from matinee.recommender.schema.errors import Unavailable
+from matinee.store.changelog import Progress
+from matinee.store.database import Store
+from matinee.streams.app import AgentApp
+from matinee.streams.batch import Batch, Record
+from matinee.streams.broker import TIMEOUT_SECONDS, Broker
+from matinee.streams.offsets import OffsetTracker
+
+# Above any partition's number, so that at equal times a later record from a channel wins.
+_CHANNEL_PARTITION = 2**16 - 1
+# A larger request goes in pieces, so that others can come between them.
+_CHANNEL_RECORDS = 10_000
+
+
+class Receipt(NamedTuple):
+    # For each (topic, partition), the offset past some records.
+    ends: dict[tuple[str, int], int]
+    # None of them has an earlier record time, in ms.
+    since: int = 0
+
+
+class Publisher(Protocol):
+    async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> Receipt:
+        """Returns once the (key, value) records are durable."""
+
+    async def everything(self) -> Receipt:
+        """A receipt for all that anyone has sent so far."""
+
+    def lag(self, receipt: Receipt, progress: Sequence[Progress]) -> int:
+        """How many records the store lacks, up to those of the receipt."""
+
+
+class KafkaPublisher:
+    def __init__(self, broker: Broker, offset_tracker: OffsetTracker) -> None:
+        self._broker, self._offset_tracker = broker, offset_tracker
+
+    async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> Receipt:
+        since = int(time.time() * 1000)
+        ends = await self._broker.publish(topic, records)
+        return Receipt({(topic, partition): end for partition, end in ends.items()}, since)
+
+    async def everything(self) -> Receipt:
+        return Receipt(await self._offset_tracker.ends())
+
+    def lag(self, receipt: Receipt, progress: Sequence[Progress]) -> int:
+        applied = self._offset_tracker.applied(progress)
+        return sum(max(0, end - applied.get(place, 0)) for place, end in receipt.ends.items())
+
+
+class ChannelPublisher:
+    """A channel is only a queue in memory, so publishing waits for the store's own write."""
+
+    def __init__(self, app: AgentApp, store: Store) -> None:
+        self._app, self._store = app, store
+        self._offset = self._time = self._waiting = 0
+
+    async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> Receipt:
+        # Offsets start from the clock, so that they rise across restarts too.
+        first = max(self._offset, time.time_ns())
+        self._offset, self._time = first + len(records), max(self._time, first // 1_000_000)
+        sent, left = self._time, len(records)
+        self._waiting += left
+        try:
+            for start in range(0, len(records), _CHANNEL_RECORDS):
+                piece = [
+                    Record(value, sent, _CHANNEL_PARTITION, offset)
+                    for offset, (_, value) in enumerate(
+                        records[start : start + _CHANNEL_RECORDS], first + start
+                    )
+                ]
+                left -= len(piece)
+                await self._put(topic, piece)
+        finally:
+            self._waiting -= left
+        return Receipt({}, sent)
+
+    async def _put(self, topic: str, records: list[Record]) -> None:
+        stored, queued = asyncio.Event(), False
+
+        def finish(_: bool) -> None:
+            self._waiting -= len(records)
+            stored.set()
+
+        try:
+            async with asyncio.timeout(2 * TIMEOUT_SECONDS):
+                await self._app.channels[topic].put(Batch(topic, records, finish))
+                queued = True
+                await stored.wait()
+        except TimeoutError:
+            cause = self._store.redis.last_failure[1] or "the store did not answer in time"
+            raise Unavailable(cause) from None
+        finally:
+            if not queued:
+                finish(False)
+
+    async def everything(self) -> Receipt:
+        return Receipt({("", 0): self._offset})
+
+    def lag(self, receipt: Receipt, progress: Sequence[Progress]) -> int:
+        return self._waiting if receipt.ends else 0

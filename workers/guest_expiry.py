@@ -1,0 +1,87 @@
+"""Expiring idle guests, so that memory levels off."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+import numpy as np
+
+from matinee.recommender.live.codec import bundle, unpack
+from matinee.recommender.schema.events import FORGET, Event
+from matinee.store.connection import with_retries
+from matinee.store.database import Store
+from matinee.workers.list_writer import ListWriter
+from matinee.workers.replica import Replica
+from matinee.workers.serving_state import ServingState
+
+_AT_ONCE = 1000
+_LONGEST_PAUSE_SECONDS = 60
+
+
+class GuestExpiry:
+    """A guest who is idle for the period is forgotten, and a period later the `forget` goes too.
+
+    That is safe for a guest: whatever a replay brings back is idle, and so expires again.
+    A guest who was merged into an account is part of that account, and stays.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        replica: Replica,
+        writer: ListWriter | None,
+        prefix: str,
+        seconds: float,
+        publish: Callable[[list[Event]], Awaitable[object]],
+    ) -> None:
+        self._store, self._replica, self._writer = store, replica, writer
+        self._prefix, self._seconds, self._publish = prefix, seconds, publish
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(min(self._seconds / 4, _LONGEST_PAUSE_SECONDS))
+            if not self._replica.loading:
+                await with_retries(lambda: self._expire(self._replica.serving))
+
+    async def _expire(self, serving: ServingState) -> None:
+        state, identities, keys = serving.state, serving.applier.identities, self._store.keys
+        shards = self._writer.shards if self._writer else ()
+        gone = 0
+        for start in range(0, len(state.users), _AT_ONCE):
+            guests = [
+                number
+                for number, name in enumerate(state.users.ids[start : start + _AT_ONCE], start)
+                if name.startswith(self._prefix) and not identities.has_merges(number)
+            ]
+            cutoff = (time.time() - self._seconds) * 1000
+            forgets, buried = [], []
+            for guest, (newest, sent) in zip(
+                guests, state.latest(np.array(guests, np.int32)).tolist(), strict=True
+            ):
+                name = state.users.ids[guest]
+                empty = guest in serving.applier.forgets and not state.standing[guest]
+                if max(newest, sent) >= cutoff:
+                    continue
+                gone += empty
+                if keys.shard(name.encode()) not in shards:
+                    continue
+                if empty:
+                    buried.append(name.encode())
+                else:
+                    # Timed just after their last event, so that one sent this very moment survives.
+                    forgets.append(Event(name, type=FORGET, timestamp=(newest + 1) / 1000))
+            if forgets:
+                await self._publish(forgets)
+            await self._drop_forgets(buried, cutoff)
+            await asyncio.sleep(0)
+        # Numbers are never given out again, so only a new view frees the expired ones.
+        if gone > max(_AT_ONCE, len(state.users) // 2):
+            self._replica.reload_soon()
+
+    async def _drop_forgets(self, guests: list[bytes], cutoff: float) -> None:
+        stored = [
+            (guest, profile, b"")
+            for guest, profile in await self._store.profiles.get(guests)
+            if profile and unpack(bundle([(guest, profile)])).headers["recorded"].max() < cutoff
+        ]
+        await self._store.profiles.rewrite(stored)

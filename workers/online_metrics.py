@@ -1,0 +1,74 @@
+"""Live quality: was the item that a user has just liked on their list?"""
+
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import numpy as np
+
+from matinee.recommender.evaluation.experiments import Observation
+from matinee.recommender.live.codec import bundle, unpack
+from matinee.recommender.live.intake import Packed
+from matinee.store.database import Store
+from matinee.workers.replica import Replica
+
+# A larger batch is an import or a backlog: its users saw no list between these events.
+_LIVE_BATCH_RECORDS = 200
+_LIKED_WEIGHT = 0.7 - 1e-6
+_BURST_SECONDS = 10
+
+
+class OnlineMetrics:
+    def __init__(self, store: Store, replica: Replica, samples_per_second: float) -> None:
+        self._store, self._replica, self._rate = store, replica, samples_per_second
+        self._sampled_until = 0.0
+
+    async def observe(self, packed: Packed) -> Callable[[], Awaitable[None]] | None:
+        """Look at the lists before the batch is stored. The result records what was seen."""
+        now = time.monotonic()
+        if not self._rate or self._sampled_until > now or self._replica.loading:
+            return None
+        if not 0 < len(packed.users) <= _LIVE_BATCH_RECORDS or not (likes := self._likes(packed)):
+            return None
+        self._sampled_until = (
+            max(self._sampled_until, now - _BURST_SECONDS) + len(likes) / self._rate
+        )
+        keys, experiment = self._store.keys, self._replica.serving.experiment
+        trending, *own = await self._store.lists.read(
+            [keys.trending, *(keys.user_lists + user.encode() for user in likes)]
+        )
+        if trending is None:
+            return None
+        observations = [
+            Observation(
+                user,
+                experiment.trial(stored.variant if stored else None),
+                hit=any(entry.item == item for entry in (stored or trending).items),
+                trending_hit=any(entry.item == item for entry in trending.items),
+            )
+            for (user, item), stored in zip(likes.items(), own, strict=True)
+        ]
+        return partial(self._store.quality.observe, observations, time.time())
+
+    def _likes(self, packed: Packed) -> dict[str, str]:
+        """Each user's first like or purchase, of an item that could have been on their list."""
+        serving = self._replica.serving
+        state, kinds = serving.state, serving.state.event_types
+        unpacked = unpack(bundle(packed.profiles.items()))
+        if (kinds.by_code[unpacked.headers["code"]] < 0).any():
+            return {}
+        records = unpacked.records(kinds.by_code, kinds.ranks)
+        kinds.complete(records)
+        likes: dict[str, str] = {}
+        for row in np.flatnonzero(records["weight"] >= _LIKED_WEIGHT).tolist():
+            user, item = unpacked.user_ids[unpacked.user[row]], unpacked.ids[row]
+            if (number := state.users.numbers.get(user)) is not None:
+                taken_off = state.taken_off(number)
+                forgotten_at = serving.applier.forgets.get(number, (-1,))[0]
+                if (
+                    state.items.numbers.get(item, -1) in taken_off
+                    or records["time"][row] <= forgotten_at
+                ):
+                    continue
+            likes.setdefault(user, item)
+        return likes

@@ -1,0 +1,71 @@
+"""One training, as a process of its own: read the store, learn, publish."""
+
+import asyncio
+import contextlib
+import math
+import os
+import sys
+import threading
+import time
+
+import msgspec
+import psutil
+
+from matinee.recommender.learning import train
+from matinee.recommender.live.state import State
+from matinee.recommender.schema.errors import MatineeError
+from matinee.recommender.serving.model import TrainedModel
+from matinee.store.connection import Connection, with_retries
+from matinee.store.database import Store
+from matinee.store.models import Report
+from matinee.workers import snapshot
+from matinee.workers.trainer import TrainingJob, settings_stamp
+
+
+async def _run(job: TrainingJob) -> None:
+    settings, started = job.settings, time.time()
+    redis = Connection(job.redis)
+    store = await with_retries(lambda: Store.open(redis, settings.namespace, settings.shards))
+
+    async def read() -> tuple[int, State, TrainedModel | None]:
+        records = await store.changelog.events_taken()
+        applier = snapshot.empty_applier(settings, await store.facts())
+        await snapshot.load(store, applier)
+        raw, current = await store.models.get((await store.membership.call()).model), None
+        with contextlib.suppress(MatineeError):
+            current = TrainedModel.from_bytes(raw) if raw else None
+        return records, applier.state, current
+
+    records, state, current = await with_retries(read)
+    model, stamp = b"", settings_stamp(settings)
+    try:
+        outcome = train(state, current, psutil.virtual_memory().available)
+    except MatineeError as error:
+        report = Report(0, 0, records, False, str(error), failed=True, settings=stamp)
+    else:
+        model = outcome.model.to_bytes() if outcome.accepted else b""
+        report = Report(0, 0, records, outcome.accepted, outcome.reason, settings=stamp)
+        report.scores = {
+            k: float(v) if math.isfinite(v) else None for k, v in outcome.scores.items()
+        }
+        report.signals = {
+            k: float(v) for k, v in outcome.signal_weights.items() if math.isfinite(v)
+        }
+    report.trained = time.time()
+    report.seconds = report.trained - started
+    pinned = settings.pinned_models
+    await with_retries(lambda: store.models.publish(job.token, job.ticket, report, model, pinned))
+    await redis.close()
+
+
+def _end_with_parent() -> None:
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    os.nice(19)
+    job = msgspec.json.decode(sys.stdin.buffer.readline(), type=TrainingJob)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    asyncio.run(_run(job))
