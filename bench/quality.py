@@ -22,13 +22,13 @@ from matinee.files import FileOptions, read_events
 from matinee.recommender.evaluation import metrics, runner
 from matinee.recommender.evaluation.protocol import Protocol
 from matinee.recommender.learning import network
-from matinee.recommender.learning.network import fit as fit_blend
+from matinee.recommender.learning.network import fit as fit_model
 from matinee.recommender.learning.replay import Replay
 from matinee.recommender.learning.samples import TrainingSamples
 from matinee.recommender.learning.validation import TOP
 from matinee.recommender.numeric.top_k import top
 from matinee.recommender.ranking import features
-from matinee.recommender.ranking.blend import DEFAULT, RankingModel
+from matinee.recommender.ranking.model import DEFAULT, RankingModel
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.items import Item
 
@@ -101,33 +101,33 @@ def replay_ours(protocol: Protocol, replay: Replay, signals: list[str]) -> dict[
     starred = np.isfinite(protocol.events.rating).any()
     methods = [*runner.METHODS, *(["svd"] if starred else [])]
     lists: dict[str, list[np.ndarray]] = defaultdict(list)
-    in_use, blends = None, {}
+    in_use, ranking_models = None, {}
     # The spy hands over the samples that the trainer learned from.
     with patch.object(network, "fit", wraps=network.fit) as spy:
         for engine, user in runner.probes(protocol, replay):
             if engine is not in_use:
-                samples = spy.call_args.args[0] if len(engine.blend.hidden) else None
-                in_use, blends = (
+                samples = spy.call_args.args[0] if len(engine.ranking_model.hidden) else None
+                in_use, ranking_models = (
                     engine,
                     {f"without {name}": without(name, samples) for name in signals},
                 )
-                blends |= {"default blend": DEFAULT}
+                ranking_models |= {"default ranking model": DEFAULT}
                 spy.reset_mock()
             for method in methods:
                 lists[method].append(engine.lists(user, TOP, method)[0])
-            for name, blend in blends.items():
-                with patch.object(engine, "blend", blend):
+            for name, ranking_model in ranking_models.items():
+                with patch.object(engine, "ranking_model", ranking_model):
                     lists[name].append(engine.lists(user, TOP)[0])
     return {name: np.concatenate(rows) for name, rows in lists.items()}
 
 
 def without(signal: str, samples: TrainingSamples | None) -> RankingModel:
-    """The blend learned again with that signal's features at zero. The candidates stay the same."""
+    """The model trained again with that signal's features at zero, on the same candidates."""
     kept = features.BY_SIGNAL[features.SIGNALS.index(signal)] == 0
-    blend = DEFAULT
+    ranking_model = DEFAULT
     if samples:
-        blend = fit_blend(samples._replace(x=samples.x * kept[: features.LEARNED]))
-    return blend._replace(linear=blend.linear * kept)
+        ranking_model = fit_model(samples._replace(x=samples.x * kept[: features.LEARNED]))
+    return ranking_model._replace(linear=ranking_model.linear * kept)
 
 
 def print_row(name: str, scores: metrics.Scores) -> None:

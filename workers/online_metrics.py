@@ -9,12 +9,12 @@ import numpy as np
 from matinee.recommender.evaluation.experiments import Observation
 from matinee.recommender.live.codec import bundle, unpack
 from matinee.recommender.live.intake import Packed
+from matinee.recommender.schema.events import LIKED_WEIGHT
 from matinee.store.database import Store
 from matinee.workers.replica import Replica
 
 # A larger batch is an import or a backlog: its users saw no list between these events.
 _LIVE_BATCH_RECORDS = 200
-_LIKED_WEIGHT = 0.7 - 1e-6
 _BURST_SECONDS = 10
 
 
@@ -60,7 +60,7 @@ class OnlineMetrics:
         records = unpacked.records(kinds.by_code, kinds.ranks)
         kinds.complete(records)
         likes: dict[str, str] = {}
-        for row in np.flatnonzero(records["weight"] >= _LIKED_WEIGHT).tolist():
+        for row in np.flatnonzero(records["weight"] >= LIKED_WEIGHT).tolist():
             user, item = unpacked.user_ids[unpacked.user[row]], unpacked.ids[row]
             if (number := state.users.numbers.get(user)) is not None:
                 taken_off = state.taken_off(number)

@@ -101,8 +101,7 @@ class ServingState:
 
     def has_list(self, items: list[int]) -> list[bool]:
         """Which of these items have a stored list: those that are known and not deleted."""
-        stats = self.state.item_stats[items]
-        return (stats["catalogued"] | ((stats["count"] > 0) & ~stats["withheld"])).tolist()
+        return (self.state.item_stats["catalogued"][items] | self.state.listable(items)).tolist()
 
     def withheld_ids(self) -> set[str]:
         withheld = np.flatnonzero(self.state.item_stats["withheld"])

@@ -30,12 +30,12 @@ class SearchResult(msgspec.Struct):
     matches: list[Found]
 
 
-class ItemFacts(msgspec.Struct):
+class ItemDetails(msgspec.Struct):
     entry: Item
     events: int
 
 
-class UserFacts(msgspec.Struct):
+class UserDetails(msgspec.Struct):
     """`history` is the newest of the user's `events`."""
 
     user: str
@@ -117,22 +117,22 @@ async def search(
 
 
 @get("/v1/items", raises=[NotFoundException])
-async def item_facts(request: Request, item: IdParameter) -> ItemFacts:
+async def item_facts(request: Request, item: IdParameter) -> ItemDetails:
     """An item's catalogue entry, and how many users have an event for it."""
     serving = operations(request).serving
     if (number := serving.number_of(item)) is None:
         raise NotFoundException("there is no such item")
     stats = serving.state.item_stats[number]
     entry = serving.state.catalogue[number] or Item(item, deleted=bool(stats["withheld"]))
-    return ItemFacts(entry.visible(), int(stats["count"]))
+    return ItemDetails(entry.visible(), int(stats["count"]))
 
 
 @get("/v1/users")
-async def user_facts(request: Request, user: IdParameter, n: Count = 100) -> UserFacts:
+async def user_facts(request: Request, user: IdParameter, n: Count = 100) -> UserDetails:
     """What stands for a user, newest first."""
     serving = operations(request).serving
     events, history = serving.history(user, n)
-    return UserFacts(user, events, serving.variant_config(user).variant, history)
+    return UserDetails(user, events, serving.variant_config(user).variant, history)
 
 
 ROUTES = [

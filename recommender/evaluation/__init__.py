@@ -1,6 +1,7 @@
 """Scoring lists offline, by replaying events in time order.
 
-protocol  the order of the events, which ones are asked about, and when to retrain
-replay    running it through the service's own update, training and ranking code
-metrics   hit rate, NDCG, coverage and diversity
+protocol     the order of the events, which ones are asked about, and when to retrain
+runner       running it through the service's own update, training and ranking code
+metrics      hit rate, NDCG, coverage and diversity
+experiments  the live counterpart: variants, and whether their hit rates differ
 """

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matinee.recommender.learning.replay import GOOD_RATING, time_order
+from matinee.recommender.learning.replay import time_order
 from matinee.recommender.live.event_types import EventTypes
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.event_table import EventTable
+from matinee.recommender.schema.events import LIKED_WEIGHT
 
 LEARNED_SHARE, RETRAINS = 0.8, 5
 _WANTED = ("like", "purchase", "play")
@@ -41,7 +42,7 @@ class Protocol:
         wanted = np.array([name in _WANTED for name in events.type_names], bool)[events.type]
         wanted |= (
             EventTypes(ModelConfig().event_types, events.scale).weight_of_stars(events.rating)
-            >= GOOD_RATING
+            >= LIKED_WEIGHT
         )
         asked = np.arange(start, len(events), 2)
         probes = asked[(wanted & _first_of_pair(events))[asked]]

@@ -1,4 +1,4 @@
-"""Living through events again, so that each can be asked about before it is learned."""
+"""Replaying past events in time order, so that each can be asked about before it is learned."""
 
 from collections.abc import Iterator
 
@@ -9,9 +9,6 @@ from matinee.recommender.live.state import State
 from matinee.recommender.live.tables import RECORD, Tables
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.schema.items import Item
-
-# Below this share of the scale's top, a rating is no sign that the item was a good pick.
-GOOD_RATING = 0.7 - 1e-6
 
 
 class Replay:

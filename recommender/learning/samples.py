@@ -6,15 +6,16 @@ import numpy as np
 
 from matinee.recommender.learning.replay import Replay
 from matinee.recommender.ranking import features as f
-from matinee.recommender.ranking.blend import DEFAULT, logits
+from matinee.recommender.ranking.candidates import choose
+from matinee.recommender.ranking.model import DEFAULT, logits
 from matinee.recommender.ranking.ranker import Ranker
 
 RIVALS = 39
-_PATIENCE = 64
+_TREND_LAG_EVENTS = 64
 
 
 class TrainingSamples(NamedTuple):
-    """Column 0 is the item picked. Rivals are drawn by the default blend's liking for them.
+    """Column 0 is the item picked. Rivals are drawn by their default scores.
 
     An offset is what to add to a logit so that the few drawn stand for all of the candidates
     (−ln of the expected number of draws), plus the part of it that is not learned.
@@ -26,24 +27,24 @@ class TrainingSamples(NamedTuple):
 
 
 def collect(replay: Replay, ranker: Ranker, positions: np.ndarray) -> TrainingSamples:
-    """A pick that was not among the candidates teaches the blend nothing, and is left out."""
+    """A pick that was not among the candidates teaches nothing, and is left out."""
     x = np.empty((len(positions), 1 + RIVALS, len(f.FEATURES)), np.float32)
     offsets, kept = np.zeros(x.shape[:2], np.float32), np.empty(len(x), np.int64)
     draws = (np.arange(RIVALS) + np.random.default_rng(0).random((len(x), 1))) / RIVALS
-    size, ranker.leaders.patience = 0, _PATIENCE
+    size, ranker.top_trending.allowed_lag = 0, _TREND_LAG_EVENTS
     for user, item in replay.before_each(positions):
         line = replay.state.timeline(user)
         if not len(line):
             continue
         ranker.refresh()
-        reading = ranker.read(line, user)
-        if not reading.neighbours:
+        evidence = ranker.read(line, user)
+        if not evidence.neighbours:
             continue
-        items = ranker.choose(reading)
+        items = choose(ranker, evidence)
         picked = np.flatnonzero(items == item)
         if not len(picked) or len(items) < 2:
             continue
-        features = ranker.describe(reading, items)
+        features = f.describe(ranker, evidence, items)
         chances = np.exp(logits(DEFAULT, features, len(items)) / 2)
         chances[picked] = 0
         bounds = chances.cumsum()

@@ -1,7 +1,7 @@
 """One retrain.
 
 1. Go back to the start of the recent events, and fit the predictors on what came before.
-2. Live through the recent events, noting features before each pick, and fit the blend.
+2. Replay the recent events, noting features before each pick, and fit the ranking model.
 3. Score it on the newest events, which it has not seen, beside the model in use.
 4. Fit the predictors again on everything.
 """
@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from matinee.recommender.learning import network, validation
-from matinee.recommender.learning.replay import GOOD_RATING, Replay, replay_of
+from matinee.recommender.learning.replay import Replay, replay_of
 from matinee.recommender.learning.samples import collect
 from matinee.recommender.live.state import State
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import Arrays, Ratings
-from matinee.recommender.ranking.blend import DEFAULT
-from matinee.recommender.ranking.features import PREDICTORS
+from matinee.recommender.ranking.model import DEFAULT
+from matinee.recommender.schema.events import LIKED_WEIGHT
 from matinee.recommender.serving.engine import Engine
 from matinee.recommender.serving.model import TrainedModel
 
@@ -38,7 +38,7 @@ class Outcome:
 
 
 def train(state: State, current: TrainedModel | None, free_memory: int | None = None) -> Outcome:
-    """The state is left as it is. With no current model, the default blend is the one in use."""
+    """The state is left as it is. With no current model, the default one is in use."""
     replay = replay_of(state)
     count, times = len(replay.records), replay.records["time"]
     shares = _event_shares(replay.users)
@@ -50,27 +50,34 @@ def train(state: State, current: TrainedModel | None, free_memory: int | None = 
     recent, held = running.searchsorted(total - np.array(sizes), "right").tolist()
 
     replay.advance(recent)
-    early = TrainedModel(list(state.items.ids), _predictors(replay.state, PREDICTORS), DEFAULT, 0)
+    early = TrainedModel(
+        list(state.items.ids), _predictors(replay.state, registry.DEFAULTS), DEFAULT, 0
+    )
     unlearned = Engine(replay.state, replay.content, early)
     samples = collect(replay, unlearned.ranker, _picks(replay, shares, recent, held, _MOST_PICKS))
     learned = len(samples.x) >= _FEWEST_SAMPLES
-    blend = network.fit(samples) if learned else DEFAULT
+    ranking_model = network.fit(samples) if learned else DEFAULT
 
     tried = _picks(replay, shares, held, count, _MOST_TRIED)
-    entrants = {
-        "new": (Engine(replay.state, replay.content, replace(early, blend=blend)), "hybrid"),
+    engines = {
+        "new": (
+            Engine(replay.state, replay.content, replace(early, ranking_model=ranking_model)),
+            "hybrid",
+        ),
         "default": (unlearned, "hybrid"),
         "trending": (unlearned, "trending"),
     }
     if current:
-        entrants["current"] = (Engine(replay.state, replay.content, current), "hybrid")
-    gains, users = validation.run(replay, tried, entrants), replay.users[tried]
+        engines["current"] = (Engine(replay.state, replay.content, current), "hybrid")
+    gains, users = validation.run(replay, tried, engines), replay.users[tried]
     default = gains.pop("default")
     gains.setdefault("current", default)
-    notes = [] if learned else ["too little history to learn a blend, so the default serves"]
-    if blend.finite and validation.clearly_worse(gains["new"], default, users):
-        blend, gains["new"] = DEFAULT, default
-        notes.append("the default blend beat the learned one, so the default serves")
+    notes = (
+        [] if learned else ["too little history to learn a ranking model, so the default serves"]
+    )
+    if ranking_model.finite and validation.clearly_worse(gains["new"], default, users):
+        ranking_model, gains["new"] = DEFAULT, default
+        notes.append("the default ranking model beat the learned one, so the default serves")
     fair = times[tried] > (current.learned_until if current else -1)
     # Where both models miss every pick, the picks say nothing of either.
     if fair.sum() >= validation.FEWEST_PICKS and (gains["new"] + gains["current"])[fair].any():
@@ -80,12 +87,19 @@ def train(state: State, current: TrainedModel | None, free_memory: int | None = 
 
     names = registry.fitted_names(state.model_config)
     model = TrainedModel(
-        early.item_ids, _predictors(state, names, free_memory), blend, int(times.max(initial=0))
+        early.item_ids,
+        _predictors(state, names, free_memory),
+        ranking_model,
+        int(times.max(initial=0)),
     )
     scores = {name: float(values.mean()) for name, values in gains.items() if len(values)}
     accepted, verdict = _verdict(model, gains, users)
     return Outcome(
-        model, accepted, "; ".join([verdict, *notes]), scores, network.signal_shares(blend, samples)
+        model,
+        accepted,
+        "; ".join([verdict, *notes]),
+        scores,
+        network.signal_shares(ranking_model, samples),
     )
 
 
@@ -114,7 +128,7 @@ def _event_shares(users: np.ndarray) -> np.ndarray:
 def _picks(replay: Replay, shares: np.ndarray, start: int, end: int, most: int) -> np.ndarray:
     """Up to `most` positions of events that show interest: any but a poor rating or a dislike."""
     records, random = replay.records[start:end], np.random.default_rng(0)
-    least = np.where(replay.state.event_types.opinions[records["type"]], GOOD_RATING, 1e-6)
+    least = np.where(replay.state.event_types.opinions[records["type"]], LIKED_WEIGHT, 1e-6)
     drawn = random.random(end - start) < shares[start:end]
     found = start + np.flatnonzero((records["weight"] >= least) & drawn)
     return np.sort(random.permutation(found)[:most])

@@ -17,15 +17,15 @@ def gains(lists: np.ndarray, items: np.ndarray) -> np.ndarray:
 
 
 def run(
-    replay: Replay, positions: np.ndarray, entrants: dict[str, tuple[Engine, str]]
+    replay: Replay, positions: np.ndarray, engines: dict[str, tuple[Engine, str]]
 ) -> dict[str, np.ndarray]:
     """The gain of each engine and method at each of these events."""
-    lists = np.empty((len(entrants), len(positions), TOP), np.int32)
+    lists = np.empty((len(engines), len(positions), TOP), np.int32)
     for index, (user, _) in enumerate(replay.before_each(positions)):
-        for own, (engine, method) in zip(lists, entrants.values(), strict=True):
+        for own, (engine, method) in zip(lists, engines.values(), strict=True):
             own[index] = engine.lists(np.array([user]), TOP, method)[0]
     items = replay.records["item"][positions]
-    return {name: gains(own, items) for name, own in zip(entrants, lists, strict=True)}
+    return {name: gains(own, items) for name, own in zip(engines, lists, strict=True)}
 
 
 def clearly_worse(new: np.ndarray, old: np.ndarray, users: np.ndarray) -> bool:

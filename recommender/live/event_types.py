@@ -5,10 +5,7 @@ import numpy as np
 from matinee.recommender.live.codec import type_code
 from matinee.recommender.live.tables import FORGET_RANK, MERGE_RANK, UNRATE_RANK
 from matinee.recommender.schema.errors import BadInput
-from matinee.recommender.schema.events import COMMANDS, EventType, Scale
-
-# A rating in this lowest share of the scale is a dislike.
-DISLIKE_SHARE = 0.4
+from matinee.recommender.schema.events import COMMANDS, DISLIKE_SHARE, EventType, Scale
 
 
 class EventTypes:
@@ -29,7 +26,7 @@ class EventTypes:
         self.takes_off = np.array([kind.takes_off for kind in kinds] + [False] * len(COMMANDS))
         # Whether the weight says how much the user liked the item, and not how sure a sign it is.
         self.opinions = np.array([isinstance(kind.weight, str) for kind in kinds])
-        lowest = self.weight_of_stars(np.array(scale.low)).item()
+        self.lowest_weight = lowest = self.weight_of_stars(np.array(scale.low)).item()
         self.dislike_below = self.opinions * (lowest + (DISLIKE_SHARE - 1e-4) * (1 - lowest))
         named = {"rating": np.nan, "lowest": lowest}
         weights = [named[k.weight] if isinstance(k.weight, str) else k.weight for k in kinds]

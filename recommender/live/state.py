@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,6 @@ from matinee.recommender.schema.items import Item
 
 # Picking a row's strongest costs about as much as this many raters.
 _RATERS_PER_ROW = 30
-
-Stars = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def id_hash(name: str) -> int:
@@ -161,6 +160,10 @@ class State:
         """How many events stand for each user."""
         return self._standing[: len(self.users)]
 
+    def listable(self, items: Any = slice(None)) -> np.ndarray:
+        """Which of these items, or of all, may appear in a list."""
+        return tables.listable.py_func(self.item_stats[items])
+
     def trends(self) -> np.ndarray:
         """[item, TREND_DAYS and TRENDING], brought up to date."""
         trends.refresh_trends(self.tables)
@@ -223,17 +226,8 @@ class State:
         """The user, item, rating and time of every standing event with stars."""
         users, events = self.events()
         starred = ~np.isnan(events["rating"])
-        return users[starred], *_stars(events["item"], events)
-
-    def stars_of_user(self, user: int) -> Stars:
-        """Items, ratings and times, oldest first."""
-        line = self.timeline(user)
-        return _stars(line["item"], line)
-
-
-def _stars(numbers: np.ndarray, events: np.ndarray) -> Stars:
-    starred = ~np.isnan(events["rating"])
-    return numbers[starred], events["rating"][starred], events["time"][starred]
+        items, ratings, times = (events[name][starred] for name in ("item", "rating", "time"))
+        return users[starred], items, ratings, times
 
 
 def enlarged(array: np.ndarray, needed: int) -> np.ndarray:

@@ -16,7 +16,7 @@ HOUR_MS = 3_600_000
 TREND_DAYS = (1, 3, 14, 90, 1000)
 # The column of `trends` after those for TREND_DAYS.
 TRENDING = len(TREND_DAYS)
-JOURNAL = 1024
+CHANGES_KEPT = 1024
 
 # Records that remove or redirect others have a rank below every event's.
 UNRATE_RANK, FORGET_RANK, MERGE_RANK = -1, -2, -3
@@ -89,7 +89,7 @@ TOTALS = np.dtype(
         ("trusted_count", "i8"),  # Σ share · trust
         ("trusted_interest", "i8"),  # Σ interest · share · trust
         ("changes", "i8"),  # events that have come or gone
-        ("journal", "i4", JOURNAL),  # the item of change c is at c % JOURNAL
+        ("changed_items", "i4", CHANGES_KEPT),  # change c is at c % CHANGES_KEPT
     ],
     align=True,
 )
@@ -179,8 +179,8 @@ def timeline(tables: Tables, user: int) -> np.ndarray:
 
 @kernel(inline="always")
 def listable(item: Any) -> bool:
-    """Whether this ITEM may appear in a list."""
-    return (item.count > 0 or item.catalogued) and not item.withheld
+    """Whether this ITEM may appear in a list. `listable.py_func` takes an array of them."""
+    return ((item["count"] > 0) | item["catalogued"]) & ~item["withheld"]
 
 
 @kernel(_nrt=False)

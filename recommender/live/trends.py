@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from matinee.recommender.live.influence import interest, share, trust
-from matinee.recommender.live.tables import HOUR_MS, JOURNAL, ONE, TREND_DAYS, TRENDING, Tables
+from matinee.recommender.live.tables import CHANGES_KEPT, HOUR_MS, ONE, TREND_DAYS, TRENDING, Tables
 from matinee.recommender.numeric.jit import kernel
 
 NEWEST_EVENTS, NEWEST_OF_ONE_ID = 100, 20
@@ -88,7 +88,7 @@ def count_events(
         totals.activity += sign * np.int64(unit)
         totals.trusted_count += counted
         totals.trusted_interest += sign * trusted
-        totals.journal[totals.changes % JOURNAL] = event.item
+        totals.changed_items[totals.changes % CHANGES_KEPT] = event.item
         totals.changes += 1
         _add(trends, decay, days, totals.now, event, (sign, plain, trusted))
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import re
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -10,7 +11,8 @@ from typing import Any
 import numba
 import platformdirs
 
-_MATINEE = Path(__file__).parents[2]
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from matinee\.recommender\.(\S+) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -42,11 +44,10 @@ def _with_imports(source: Path) -> frozenset[Path]:
         if path in found or not path.is_file():
             continue
         found.add(path)
-        for line in _read(path).decode().splitlines():
-            if line.startswith("from matinee.recommender"):
-                _, module, _, *names = line.replace(",", " ").split()
-                base = _MATINEE.joinpath(*module.split(".")[1:])
-                waiting += [base.with_suffix(".py"), *(base / f"{name}.py" for name in names)]
+        for module, names in _IMPORT.findall(_read(path).decode()):
+            base = _PACKAGE.joinpath(*module.split("."))
+            for target in base, *(base / name for name in re.findall(r"\w+", names)):
+                waiting += [target.with_suffix(".py"), target / "__init__.py"]
     return frozenset(found)
 
 

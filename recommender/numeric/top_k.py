@@ -4,6 +4,8 @@ import numpy as np
 
 from matinee.recommender.numeric.jit import kernel
 
+_BUCKETS, _BUCKET_BITS = 4096, 19
+
 
 @kernel
 def top(scores: np.ndarray, k: int) -> np.ndarray:
@@ -33,6 +35,32 @@ def top(scores: np.ndarray, k: int) -> np.ndarray:
         heap[0], heap[last] = heap[last], heap[0]
         _sink(heap, np.int64(0), last, scores)
     return heap[:size]
+
+
+@kernel
+def roughly_top(values: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
+    """The labels of about the k highest positive float32 values, in no order. Spoils the values.
+
+    The leading bits of a float are its logarithm, so a histogram of them finds the cut in one
+    pass. The bucket at the cut is kept whole, so that order plays no part, up to 2k labels.
+    """
+    buckets, histogram = values.view(np.uint32), np.zeros(_BUCKETS, np.int32)
+    for at in range(len(values)):
+        buckets[at] = (buckets[at] >> _BUCKET_BITS) & (_BUCKETS - 1)
+    for at in range(len(values)):
+        histogram[buckets[at]] += 1
+    cut, found = _BUCKETS, 0
+    while cut > 1 and found < k:
+        cut -= 1
+        found += histogram[cut]
+    room = min(found, 2 * k)
+    chosen, spare, found = np.empty(room + 1, np.int32), room - found + histogram[cut], 0
+    for at in range(len(values)):
+        if buckets[at] >= cut:
+            chosen[found] = labels[at]
+            spare -= buckets[at] == cut
+            found += buckets[at] > cut or spare >= 0
+    return chosen[:found]
 
 
 @kernel(inline="always")

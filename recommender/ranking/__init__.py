@@ -1,13 +1,12 @@
-"""How a list is made. `recommender.engine.Engine` is the way in.
+"""How a list is made. `serving.engine.Engine` is the way in.
 
-seeds       which of a user's events speak for them, and how loudly
-tally       what similarity rows, similar users and rare attributes say for each item
-leaders     the top trending items, kept exact as events arrive
-candidates  the few hundred items that are worth scoring
-features    what is known of each candidate; `describe` and `tastes` fill them in
-blend       the network that turns features into a score
-ranker      those steps in order, for one timeline
-hybrid      the whole query: groups, stated tastes, new items and the rest of the catalogue
-arrange     diversity and exploration
-explain     contributions, and the user's own items behind them
+A hybrid list passes through four stages, and `stages` has their types:
+
+1. candidates/  sources offer the few hundred items that are worth scoring
+2. features/    groups describe each of those
+3. model        turns the features into a logit
+4. rerankers/   change the order, when the query asks for it
+
+Before them `ranker` picks a user's `seeds` and sums their `evidence`. `hybrid` runs stages 1 to 3
+for a whole query, `lists` fills up the page, and `explain` splits scores into signals.
 """

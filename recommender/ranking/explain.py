@@ -5,56 +5,71 @@ score is the `baseline`, and the difference is shared out as the difference in l
 """
 
 import math
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from matinee.recommender.ranking import features as f
 from matinee.recommender.ranking import pairs
-from matinee.recommender.ranking.arrange import Listing
 from matinee.recommender.ranking.hybrid import ROOT, Scored
 from matinee.recommender.ranking.ranker import Ranker
-from matinee.recommender.ranking.seeds import AGAINST
+from matinee.recommender.ranking.seeds import AGAINST, LONG, MEDIUM
+from matinee.recommender.ranking.stages import Listing
 from matinee.recommender.schema.query import Reason
 
 _NEGLIGIBLE = 5e-4
-_TELLING = ("dislike", "seen")
-_IMPERSONAL = np.ones(len(f.FEATURES), np.float32)
-_IMPERSONAL[: f.CHANNELS] = _IMPERSONAL[f.CONTENT : f.FIT + 1] = _IMPERSONAL[f.LEARNED :] = 0
+_OPINION_SIGNALS = ("dislike", "seen")
+_IMPERSONAL = np.array([not feature.personal for feature in f.FEATURES], np.float32)
 
 
-def reasons(
-    ranker: Ranker, listing: Listing, scored: Scored | None, otherwise: str
-) -> list[list[Reason]]:
-    """For each entry, parts that sum to its score. One that was no candidate gets `otherwise`."""
+class Answer(NamedTuple):
+    """`steps` holds the listing from before each re-ranker, under that one's signal."""
+
+    listing: Listing
+    source: str
+    scored: Scored | None = None
+    steps: tuple[tuple[str, Listing], ...] = ()
+
+
+def reasons(ranker: Ranker, answer: Answer, items: list[int]) -> list[list[Reason]]:
+    """For each of these items of the answer, parts that sum to its score."""
+    listing, source, scored, steps = answer
     columns = {} if scored is None else {item: at for at, item in enumerate(scored.items.tolist())}
-    blended = [columns[item] for item in listing.items.tolist() if item in columns]
-    splits = iter(_split(ranker, scored, np.array(blended)) if scored and blended else ())
-    found = []
-    for item, score, own in zip(*(column.tolist() for column in listing), strict=True):
-        because = next(splits) if item in columns else [Reason(otherwise, own)]
-        if math.isnan(own):
-            because = [Reason("explore", score)]
-        elif abs(score - own) > 1e-11:
-            because.append(Reason("diversity", score - own))
-        found.append(because)
-    return found
+    scores = [
+        dict(zip(each.items.tolist(), each.scores.tolist(), strict=True))
+        for each in (*(before for _, before in steps), listing)
+    ]
+    ranked = [item for item in items if item in columns and item in scores[0]]
+    splits = (
+        _split(ranker, scored, np.array([columns[i] for i in ranked])) if scored and ranked else []
+    )
+    found = dict(zip(ranked, splits, strict=True))
+    for item in set(items) - found.keys():
+        signal = "catalogue" if scored else source
+        found[item] = [Reason(signal, scores[0][item])] if item in scores[0] else []
+    for (signal, _), (before, after) in zip(steps, pairwise(scores), strict=True):
+        for item in items:
+            if abs(change := after.get(item, 0) - before.get(item, 0)) > 1e-11:
+                found[item].append(Reason(signal, change))
+    return [found[item] or [Reason(steps[-1][0], 0)] for item in items]
 
 
 def without_opinions(because: list[Reason]) -> list[Reason]:
     """The same sum, with nothing that tells a rating or an event's type."""
-    hidden = sum(r.contribution for r in because if r.signal in _TELLING)
+    hidden = sum(r.contribution for r in because if r.signal in _OPINION_SIGNALS)
     return [
         Reason(r.signal, r.contribution + hidden * (r.signal == "baseline"), r.item, r.title)
         for r in because
-        if r.signal not in _TELLING
+        if r.signal not in _OPINION_SIGNALS
     ]
 
 
 def _split(ranker: Ranker, scored: Scored, columns: np.ndarray) -> list[list[Reason]]:
     parts = np.zeros((len(f.SIGNALS), len(columns)))
-    for _, x, blend in scored.views:
+    for _, x, model in scored.described:
         typical = x[:, : len(scored.items)].mean(axis=1) * _IMPERSONAL
-        parts += f.BY_SIGNAL @ blend.contributions(x[:, columns], typical) / len(scored.views)
+        parts += f.BY_SIGNAL @ model.contributions(x[:, columns], typical) / len(scored.described)
     parts = np.vstack([parts, *(values[columns] for values in scored.added.values())])
     scores, gap = scored.scores[columns], parts.sum(axis=0) / ROOT
     # The slope of the score between the two logits.
@@ -79,9 +94,9 @@ def _split(ranker: Ranker, scored: Scored, columns: np.ndarray) -> list[list[Rea
 def _own_items(ranker: Ranker, scored: Scored, items: np.ndarray) -> dict[int, list[tuple]]:
     """For each personal signal and item, the id, title and rating of the seed that did most."""
     state, content = ranker.state, ranker.content
-    seeds = np.concatenate([view.seeds.events["item"] for view in scored.views])
-    ratings = np.concatenate([view.seeds.events["rating"] for view in scored.views]).tolist()
-    weights = np.concatenate([view.seeds.weights for view in scored.views])
+    seeds = np.concatenate([each.seeds.events["item"] for each in scored.described])
+    ratings = np.concatenate([each.seeds.events["rating"] for each in scored.described]).tolist()
+    weights = np.concatenate([each.seeds.weights for each in scored.described])
     if not len(seeds):
         return {}
     users = pairs.by_users(state.tables, seeds, items)
@@ -90,9 +105,9 @@ def _own_items(ranker: Ranker, scored: Scored, items: np.ndarray) -> dict[int, l
         for space in (content.values, content.titles)
     )
     evidence = {
-        "similarity": users * weights[:, f.MEDIUM, None],
-        "content": values**2 * weights[:, f.LONG, None],
-        "title": titles * weights[:, f.MEDIUM, None],
+        "similarity": users * weights[:, MEDIUM, None],
+        "content": values**2 * weights[:, LONG, None],
+        "title": titles * weights[:, MEDIUM, None],
         "dislike": (users + values / 10) * weights[:, AGAINST, None],
     }
 

@@ -1,6 +1,6 @@
-"""The hybrid list: the candidates in the blend's order, and behind them the rest of the catalogue.
+"""The hybrid list: the candidates in the model's order, and behind them the rest of the catalogue.
 
-A candidate's score is p^¼, where p is the softmax of the logits: the blend's chance that it is
+A candidate's score is p^¼, where p is the softmax of the logits: the model's chance that it is
 the user's next pick. The root spreads those small chances over 0 to 1.
 """
 
@@ -13,11 +13,12 @@ from matinee.recommender.content.similar import similar_lists
 from matinee.recommender.live.tables import ONE, TREND_DAYS
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.numeric.top_k import top
-from matinee.recommender.ranking.audience import NO_EVENTS, NO_ITEMS, Audience, Member
-from matinee.recommender.ranking.blend import BY_CONTENT, BY_WISHES, RankingModel, logits
-from matinee.recommender.ranking.ranker import MOST_CANDIDATES, Ranker, Reading
+from matinee.recommender.ranking.candidates import MOST_CANDIDATES, choose
+from matinee.recommender.ranking.context import NO_EVENTS, NO_ITEMS, RequestContext, UserTimeline
+from matinee.recommender.ranking.features import describe
+from matinee.recommender.ranking.model import BY_CONTENT, BY_PREFERENCES, RankingModel, logits
+from matinee.recommender.ranking.ranker import Ranker, UserEvidence
 from matinee.recommender.ranking.seeds import Seeds
-from matinee.recommender.schema.query import Query
 
 ROOT = 4
 # Logits for each item, under the name of the signal that adds them.
@@ -27,35 +28,36 @@ _PREFER, _LIKE, _WITHOUT_HISTORY = 6.0, 8.0, 3.0
 _USUAL_LEAD, _BOOSTED = 4.0, 120
 # The new items that fit a user best are lifted to these places, if they fit at least so well.
 _NEW_PLACES, _GOOD_FIT, _FAIR_FIT = (10, 20, 30, 40), 0.85, 0.3
-# A stated wish of this many logits or more takes those places from them.
+# A boost of this many logits or more takes those places from them.
 _FAINT = 1.0
 
 
-class View(NamedTuple):
-    """The candidates as one member sees them."""
+class Described(NamedTuple):
+    """The candidates' features for one member, and the model that scores them."""
 
     seeds: Seeds
     x: np.ndarray
-    blend: RankingModel
+    model: RankingModel
 
 
 class Scored(NamedTuple):
-    """The candidates, in no order. `added` holds the logits that came from outside the blend."""
+    """The candidates, in no order. `added` holds the logits that came from outside the model."""
 
     items: np.ndarray
     scores: np.ndarray
     source: str
-    views: list[View]
+    described: list[Described]
     added: Boosts
 
 
-def boosts_of(ranker: Ranker, query: Query, audience: Audience) -> Boosts:
+def boosts_of(ranker: Ranker, request: RequestContext) -> Boosts:
     """What `prefer` and `like` add. With no history to weigh against, they add more."""
-    boosts, strength = {}, 1.0 if audience.members else _WITHOUT_HISTORY
+    query, boosts = request.query, {}
+    strength = 1.0 if request.members else _WITHOUT_HISTORY
     if query.prefer:
         boosts["prefer"] = _preferred(ranker, query.prefer) * (_PREFER * strength)
-    if len(audience.like):
-        alike = similar_lists(ranker.content, audience.like, _BOOSTED)
+    if len(request.like):
+        alike = similar_lists(ranker.content, request.like, _BOOSTED)
         found, scores = alike.items[0] >= 0, np.zeros(len(ranker.state.items))
         scores[alike.items[0, found]] = alike.scores[0, found]
         boosts["like"] = scores * (_LIKE * strength / (scores.max() or 1))
@@ -70,41 +72,45 @@ def _preferred(ranker: Ranker, prefer: Tastes) -> np.ndarray:
     return sums * ((2 - 1 / min(largest, peak)) / peak)
 
 
-def score(ranker: Ranker, blend: RankingModel, audience: Audience, boosts: Boosts) -> Scored | None:
+def score(
+    ranker: Ranker, model: RankingModel, request: RequestContext, boosts: Boosts
+) -> Scored | None:
     """None if nothing is known that would make the list personal."""
-    if not audience.members and not boosts:
+    if not request.members and not boosts:
         return None
-    members, allowed = audience.members or [Member(NO_EVENTS, -1)], audience.allowed
-    wanted = _boosted(ranker, audience, boosts) if boosts else NO_ITEMS
+    members, allowed = request.members or [UserTimeline(NO_EVENTS, -1)], request.allowed
+    wanted = _boosted(ranker, request, boosts) if boosts else NO_ITEMS
     new = NO_ITEMS
     places: tuple[int, ...] = ()
     if len(members) == 1:
-        reading = ranker.read(*members[0])
-        if not (reading.neighbours or boosts or _described(ranker, reading)):
+        user = ranker.read(*members[0], allowed)
+        if not (user.neighbours or boosts or _has_content(ranker, user)):
             return None
         if all(np.abs(boost).max() < _FAINT for boost in boosts.values()):
-            new, places = _newcomers(ranker, reading, allowed)
+            new, places = _new_items(ranker, user, allowed)
             wanted = np.concatenate((new, wanted))
-        items = ranker.choose(reading, allowed, wanted)
-        views = [_view(ranker, blend, reading, items)]
+        items = choose(ranker, user, wanted)
+        described = [_described_for(ranker, model, user, items)]
     else:
-        items = _nominated(ranker, blend, audience, wanted)
-        views = [_view(ranker, blend, ranker.read(*member), items) for member in members]
+        items = _nominated(ranker, model, request, wanted)
+        described = [
+            _described_for(ranker, model, ranker.read(*member), items) for member in members
+        ]
 
-    # The mean of logits is the geometric mean of chances: one member's distaste weighs heavily.
-    each = [logits(view.blend, view.x, len(items)) for view in views]
-    total = each[0] if len(each) == 1 else np.mean(each, axis=0)
+    # The mean of logits is the geometric mean of chances: one member's low score counts most.
+    own = [logits(each.model, each.x, len(items)) for each in described]
+    total = own[0] if len(own) == 1 else np.mean(own, axis=0)
     added = {}
     if boosts and len(items):
-        # The surer the blend is of its own order, the louder a stated wish has to be.
-        loudness = max(1.0, (total.max() - total.mean()) / _USUAL_LEAD)
-        added = {name: loudness * boost[items] for name, boost in boosts.items()}
+        # A boost grows with the spread of the logits, so that its effect stays the same.
+        spread = max(1.0, (total.max() - total.mean()) / _USUAL_LEAD)
+        added = {name: spread * boost[items] for name, boost in boosts.items()}
         total += sum(added.values())
     if len(new):
         added["new-item"] = _lift(total, items, new, places)
     _to_scores(total, items, ranker.state.item_stats)
-    source = "hybrid" if any(view.blend is blend for view in views) else "content"
-    return Scored(items, total, source, views, added)
+    source = "hybrid" if any(each.model is model for each in described) else "content"
+    return Scored(items, total, source, described, added)
 
 
 def rest(ranker: Ranker, scored: Scored, boosts: Boosts, ceiling: float) -> np.ndarray:
@@ -112,20 +118,22 @@ def rest(ranker: Ranker, scored: Scored, boosts: Boosts, ceiling: float) -> np.n
     state = ranker.state
     everything = np.arange(len(state.items), dtype=np.int32)
     keys = sum(boosts.values(), _popularity(ranker))
-    for view in scored.views[:8]:
-        _, _, liked, disliked = ranker.fits(view.seeds, everything)
-        keys += (2 * liked - disliked) / len(scored.views[:8])
+    for each in scored.described[:8]:
+        _, _, liked, disliked = ranker.content_fit(each.seeds, everything)
+        keys += (2 * liked - disliked) / len(scored.described[:8])
     return ceiling * (0.5 + np.arctan(keys / 4) / np.pi)
 
 
-def _view(ranker: Ranker, blend: RankingModel, reading: Reading, items: np.ndarray) -> View:
-    if not reading.neighbours:
-        blend = BY_CONTENT if len(reading.line) else BY_WISHES
-    return View(reading.seeds, ranker.describe(reading, items), blend)
+def _described_for(
+    ranker: Ranker, model: RankingModel, user: UserEvidence, items: np.ndarray
+) -> Described:
+    if not user.neighbours:
+        model = BY_CONTENT if len(user.line) else BY_PREFERENCES
+    return Described(user.seeds, describe(ranker, user, items), model)
 
 
-def _described(ranker: Ranker, reading: Reading) -> bool:
-    content, seeds = ranker.content, reading.seeds.events["item"]
+def _has_content(ranker: Ranker, user: UserEvidence) -> bool:
+    content, seeds = ranker.content, user.seeds.events["item"]
     return any(s.vectors.members["group"][seeds].any() for s in (content.values, content.titles))
 
 
@@ -138,41 +146,38 @@ def _popularity(ranker: Ranker) -> np.ndarray:
     )
 
 
-def _boosted(ranker: Ranker, audience: Audience, boosts: Boosts) -> np.ndarray:
+def _boosted(ranker: Ranker, request: RequestContext, boosts: Boosts) -> np.ndarray:
     keys = sum(boosts.values(), _popularity(ranker))
-    keys[~audience.open_items(ranker.state)] = -np.inf
+    keys[~request.open_items(ranker.state)] = -np.inf
     return top(keys, _BOOSTED)
 
 
 def _nominated(
-    ranker: Ranker, blend: RankingModel, audience: Audience, wanted: np.ndarray
+    ranker: Ranker, model: RankingModel, request: RequestContext, wanted: np.ndarray
 ) -> np.ndarray:
     """Each member's own best, among the items that none of them has taken off."""
-    allowed, found = audience.open_items(ranker.state), [wanted]
-    for member in audience.members:
-        reading = ranker.read(*member)
-        items = ranker.choose(reading, allowed)
-        view = _view(ranker, blend, reading, items)
-        own = logits(view.blend, view.x, len(items))
-        found.append(items[top(own, MOST_CANDIDATES // len(audience.members))])
+    allowed, found = request.open_items(ranker.state), [wanted]
+    for member in request.members:
+        user = ranker.read(*member, allowed)
+        items = choose(ranker, user)
+        each = _described_for(ranker, model, user, items)
+        own = logits(each.model, each.x, len(items))
+        found.append(items[top(own, MOST_CANDIDATES // len(request.members))])
     return np.unique(np.concatenate(found))
 
 
-def _newcomers(
-    ranker: Ranker, reading: Reading, allowed: np.ndarray | None
+def _new_items(
+    ranker: Ranker, user: UserEvidence, allowed: np.ndarray | None
 ) -> tuple[np.ndarray, tuple[int, ...]]:
-    """The items without events that fit best, and the places that they are owed.
+    """The items without events that fit best, and the places to lift them to.
 
-    A learned blend has seldom seen such an item picked, and would never give one its start.
+    A trained model has seldom seen such an item picked, and would never list one.
     """
-    pool = (
-        ranker.shelf.newcomers
-        if allowed is None
-        else ranker.shelf.newcomers[allowed[ranker.shelf.newcomers]]
-    )
+    pool = ranker.item_facts.new_items
+    pool = pool if allowed is None else pool[allowed[pool]]
     if not len(pool):
         return NO_ITEMS, ()
-    fit = ranker.fits(reading.seeds, pool)[2].astype(np.float64)
+    fit = ranker.content_fit(user.seeds, pool)[2].astype(np.float64)
     best = top(fit, len(_NEW_PLACES) - 1)
     return pool[best[fit[best] >= _FAIR_FIT]], _NEW_PLACES[bool(fit[best[0]] < _GOOD_FIT) :]
 
@@ -182,8 +187,8 @@ def _lift(
 ) -> np.ndarray:
     """Raise the logits of the new items, which lead `items`, and return by how much."""
     lifts, ranked = np.zeros(len(items)), total[top(total, places[-1])].tolist()
-    owed = [item for item in items[: len(new)].tolist() if item in new.tolist()]
-    for column, place in zip(range(len(owed)), places, strict=False):
+    lifted = [item for item in items[: len(new)].tolist() if item in new.tolist()]
+    for column, place in zip(range(len(lifted)), places, strict=False):
         if place <= len(ranked):
             lifts[column] = max(0, ranked[place - 1 - column] + 1e-6 - total[column])
     total += lifts
@@ -192,7 +197,7 @@ def _lift(
 
 @kernel
 def _to_scores(total: np.ndarray, items: np.ndarray, stats: np.ndarray) -> None:
-    """Logits become scores. A trace of each item's hash breaks ties alike in every process."""
+    """Logits become scores. Each item's hash breaks ties, alike in every process."""
     peak, mass = -np.inf, 0.0
     for logit in total:
         peak = max(peak, logit)

@@ -4,53 +4,52 @@ import numpy as np
 
 from matinee.recommender.live.tables import ONE, TRENDING
 from matinee.recommender.numeric.top_k import top
-from matinee.recommender.ranking.arrange import Listing
-from matinee.recommender.ranking.audience import Audience
+from matinee.recommender.ranking.context import RequestContext
 from matinee.recommender.ranking.hybrid import Boosts, Scored, rest
-from matinee.recommender.ranking.leaders import trend_keys
 from matinee.recommender.ranking.ranker import Ranker
+from matinee.recommender.ranking.stages import Listing
+from matinee.recommender.ranking.top_trending import trend_keys
 
 
 def hybrid(
-    ranker: Ranker, audience: Audience, scored: Scored, boosts: Boosts, length: int
+    ranker: Ranker, request: RequestContext, scored: Scored, boosts: Boosts, length: int
 ) -> Listing:
     """The candidates, and if they run out, everything else."""
     keys = scored.scores
-    if len(audience.excluded):
-        keys = np.where(np.isin(scored.items, audience.excluded), -np.inf, keys)
+    if len(request.excluded):
+        keys = np.where(np.isin(scored.items, request.excluded), -np.inf, keys)
     best = top(keys, length)
     items, scores = scored.items[best], scored.scores[best]
     if len(items) < length:
         keys = rest(ranker, scored, boosts, scored.scores.min(initial=1))
         keys[scored.items] = -np.inf
-        more = _best(ranker, audience, keys, length - len(items))
+        more = _best(ranker, request, keys, length - len(items))
         items, scores = np.concatenate((items, more)), np.concatenate((scores, keys[more]))
-    return Listing(items, scores, scores)
+    return Listing(items, scores)
 
 
-def trending(ranker: Ranker, audience: Audience, length: int) -> Listing:
-    state, items = ranker.state, ranker.leaders.lists[-1]
-    if audience.allowed is not None:
-        items = items[audience.allowed[items]]
-    if audience.members or len(audience.excluded):
-        items = items[~np.isin(items, np.concatenate((audience.taken(state), audience.excluded)))]
+def trending(ranker: Ranker, request: RequestContext, length: int) -> Listing:
+    state, items = ranker.state, ranker.top_trending.lists[-1]
+    if request.allowed is not None:
+        items = items[request.allowed[items]]
+    if request.members or len(request.excluded):
+        items = items[~np.isin(items, np.concatenate((request.taken(state), request.excluded)))]
     if len(items) < length:
-        items = _best(ranker, audience, trend_keys(state.tables, TRENDING), length)
+        items = _best(ranker, request, trend_keys(state.tables, TRENDING), length)
     items = items[:length].copy()
     scores = state.trends()[items, TRENDING] / ONE
-    return Listing(items, scores, scores)
+    return Listing(items, scores)
 
 
-def by_scores(ranker: Ranker, audience: Audience, scores: np.ndarray, length: int) -> Listing:
+def by_scores(ranker: Ranker, request: RequestContext, scores: np.ndarray, length: int) -> Listing:
     """From a score for every item. Ties go to the item with more interest."""
     stats = ranker.state.item_stats
     ties = np.log1p(stats["interest"] / ONE) * 2e-11 + stats["hash"] * 1e-32
-    items = _best(ranker, audience, scores.round(9) + ties, length)
-    best = scores[items].round(9)
-    return Listing(items, best, best)
+    items = _best(ranker, request, scores.round(9) + ties, length)
+    return Listing(items, scores[items].round(9))
 
 
-def _best(ranker: Ranker, audience: Audience, keys: np.ndarray, length: int) -> np.ndarray:
-    keys = np.where(audience.open_items(ranker.state), keys, -np.inf)
-    keys[audience.excluded] = -np.inf
+def _best(ranker: Ranker, request: RequestContext, keys: np.ndarray, length: int) -> np.ndarray:
+    keys = np.where(request.open_items(ranker.state), keys, -np.inf)
+    keys[request.excluded] = -np.inf
     return top(keys, length)

@@ -6,7 +6,7 @@ from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.content.vectors import Vectors
 from matinee.recommender.live.tables import Tables
 from matinee.recommender.numeric.jit import kernel
-from matinee.recommender.ranking.tally import row_scale
+from matinee.recommender.ranking.evidence import row_scale
 
 
 def resemblance(
@@ -21,7 +21,7 @@ def resemblance(
 
 @kernel
 def by_users(tables: Tables, items: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """[item, other]: the tally's v. The rows of `items` must be cached."""
+    """[item, other]: v, as `evidence` defines it. The rows of `items` must be cached."""
     found, slots = np.zeros((len(items), len(others)), np.float32), tables.slots
     for column in range(len(others)):
         slots[others[column]] = column

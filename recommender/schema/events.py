@@ -11,6 +11,12 @@ from matinee.recommender.schema.errors import BadInput
 RATE, UNRATE, FORGET, MERGE = "rate", "unrate", "forget", "merge"
 COMMANDS = (UNRATE, FORGET, MERGE)
 DAY_MS = 86_400_000
+# A longer pause than this ends a visit.
+VISIT_MS = 1_800_000
+# An event is a like from this weight on, as a rating of 70% of the scale's top is.
+LIKED_WEIGHT = 0.7 - 1e-6
+# A rating in this lowest share of the scale is a dislike.
+DISLIKE_SHARE = 0.4
 # As seconds this is the year 5138, and as milliseconds 1973.
 _FIRST_MILLISECOND_COUNT = 1e11
 # The year 2200. A later time is no clock's error: it is in another unit.
@@ -31,6 +37,11 @@ class Scale(msgspec.Struct, frozen=True, array_like=True):
 
     def __str__(self) -> str:
         return f"{self.low:g}:{self.high:g}"
+
+    @property
+    def star(self) -> float:
+        """A fifth of the scale."""
+        return (self.high - self.low) / 5
 
     @classmethod
     def parse(cls, text: str) -> Self:

@@ -1,7 +1,6 @@
 """Answers to queries, from the live state and one model. Asking creates no state."""
 
 import copy
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +12,12 @@ from matinee.recommender.live.tables import ONE
 from matinee.recommender.numeric.threads import CORES, POOL
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import RatingHistory, Scorer
-from matinee.recommender.ranking import arrange, audience, hybrid, lists
-from matinee.recommender.ranking.arrange import Listing
-from matinee.recommender.ranking.audience import NO_EVENTS, Audience, Member
-from matinee.recommender.ranking.blend import DEFAULT
-from matinee.recommender.ranking.explain import reasons
-from matinee.recommender.ranking.hybrid import Scored
+from matinee.recommender.ranking import context, hybrid, lists
+from matinee.recommender.ranking.context import NO_EVENTS, RequestContext, UserTimeline, members_of
+from matinee.recommender.ranking.explain import Answer, reasons
+from matinee.recommender.ranking.model import DEFAULT
 from matinee.recommender.ranking.ranker import Ranker
-from matinee.recommender.ranking.stars import Stars
+from matinee.recommender.ranking.rerankers import RERANKERS
 from matinee.recommender.schema import limits
 from matinee.recommender.schema.errors import BadInput, MatineeError
 from matinee.recommender.schema.query import Entry, Prediction, Query, Ranked, Why
@@ -30,12 +27,6 @@ _SHARED_USERS = 48
 LIST_METHODS = ("hybrid", "trending", "popular", *CONTENT_METHODS)
 
 
-class _Answer(NamedTuple):
-    listing: Listing
-    source: str
-    scored: Scored | None = None
-
-
 class Engine:
     """Not thread-safe. Engines with different models may share a state and a content index."""
 
@@ -43,8 +34,7 @@ class Engine:
         self.state, self.content, self.model = state, content, model
         self.ranker = Ranker(content)
         self._second_ranker: Ranker | None = None
-        self.blend = model.blend if model else DEFAULT
-        self._scorers: dict[str, Scorer] = {}
+        self.ranking_model = model.ranking_model if model else DEFAULT
         self._unmatched: set[str] = set()
         self._items_matched = 0
         if model:
@@ -52,20 +42,18 @@ class Engine:
 
     def recommend(self, query: Query) -> Ranked:
         self.refresh()
-        listeners = audience.of_query(self.content, query)
-        listing, source, scored = self._answer(query, listeners, query.offset + query.n)
-        if query.offset:
-            listing = listing.part(slice(query.offset, None))
+        answer = self._answer(context.of_query(self.content, query), query.offset + query.n)
+        listing = answer.listing.part(slice(query.offset, query.offset + query.n))
         ids, catalogue = self.state.items.ids, self.state.catalogue
         entries = [
             Entry(ids[item], score, (known := catalogue[item]) and known.title)
             for item, score in zip(listing.items.tolist(), listing.scores.tolist(), strict=True)
         ]
         if query.explain:
-            explained = reasons(self.ranker, listing, scored, "catalogue" if scored else source)
+            explained = reasons(self.ranker, answer, listing.items.tolist())
             for entry, because in zip(entries, explained, strict=True):
                 entry.because = because
-        return Ranked(entries, source)
+        return Ranked(entries, answer.source)
 
     def lists(
         self, users: np.ndarray, n: int, method: str = "hybrid", diversity: float = 0.0
@@ -76,22 +64,22 @@ class Engine:
         # With every row cached, plain lists only read the state, so two threads can share it.
         if not plain or len(users) < _SHARED_USERS or CORES < 2 or len(self.state.missing_rows()):
             return self._lists(users, n, method, diversity)
-        twin, half = self._twin(), len(users) // 2
-        theirs = POOL.submit(twin._lists, users[half:], n, method, diversity)
+        other, half = self._for_second_thread(), len(users) // 2
+        theirs = POOL.submit(other._lists, users[half:], n, method, diversity)
         try:
             items, scores, sources = self._lists(users[:half], n, method, diversity)
         finally:
             more = theirs.result()
         return np.vstack((items, more[0])), np.vstack((scores, more[1])), sources + more[2]
 
-    def _twin(self) -> "Engine":
+    def _for_second_thread(self) -> "Engine":
         """This engine, with a ranker of its own."""
         self._second_ranker = self._second_ranker or Ranker(self.content)
-        twin = copy.copy(self)
-        twin.ranker = self._second_ranker
-        twin.ranker.stars = self.ranker.stars
-        twin.ranker.refresh()
-        return twin
+        other = copy.copy(self)
+        other.ranker = self._second_ranker
+        other.ranker.predictors = self.ranker.predictors
+        other.ranker.refresh()
+        return other
 
     def _lists(
         self, users: np.ndarray, n: int, method: str, diversity: float
@@ -101,9 +89,11 @@ class Engine:
         for index, user in enumerate(users.tolist()):
             name = self.state.users.ids[user] if user >= 0 else ""
             query = Query(user=name, method=method, diversity=diversity)
-            listing, source, _ = self._answer(query, audience.of_user(self.state, user), n)
-            size = len(listing.items)
-            items[index, :size], scores[index, :size] = listing.items, listing.scores
+            listing, source, *_ = self._answer(
+                RequestContext(query, members_of(self.state, user)), n
+            )
+            size = min(n, len(listing.items))
+            items[index, :size], scores[index, :size] = listing.items[:n], listing.scores[:n]
             sources.append(source)
         return items, scores, sources
 
@@ -112,7 +102,7 @@ class Engine:
         if user is None:
             return item_rating(self.content, item)
         self.refresh()
-        members = audience.of_user(self.state, self.state.users.numbers.get(user, -1)).members
+        members = members_of(self.state, self.state.users.numbers.get(user, -1))
         history = _history(members[0].line if members else NO_EVENTS)
         ratings, fallback = self._scorer(method).predict(history, self.state.items.find([item]))
         return Prediction(ratings.item(), method, fallback.item())
@@ -120,34 +110,30 @@ class Engine:
     def why(self, user: str, item: str, n: int = 10) -> Why:
         """Where the item stands in the user's hybrid list. The first n count as listed."""
         self.refresh()
-        state, query = self.state, Query(user=user)
-        number, listeners = (
-            state.items.numbers.get(item, -1),
-            audience.of_query(self.content, query),
-        )
-        stats = state.item_stats[number] if number >= 0 else None
-        if stats is not None and stats["withheld"]:
-            return Why("hidden", "it is hidden" if stats["catalogued"] else "it was deleted")
-        if stats is None or not (stats["count"] or stats["catalogued"]):
+        state, request = self.state, context.of_query(self.content, Query(user=user))
+        number = state.items.numbers.get(item, -1)
+        if number >= 0 and state.item_stats["withheld"][number]:
+            return Why("hidden", "it is hidden" if state.catalogue[number] else "it was deleted")
+        if number < 0 or not state.listable(number):
             return Why("unknown", "it is not in the catalogue, and no event names it")
-        if number in listeners.taken(state):
-            line = listeners.members[0].line
+        if number in request.taken(state):
+            line = request.members[0].line
             event = line[line["item"] == number][0]
             kind, stars = state.event_types.names[event["type"]], event["rating"]
             did = f"has a `{kind}` event for it" if np.isnan(stars) else f"rated it {stars:g}"
             return Why("rated", f"the user {did}, which takes it off their lists")
 
-        listing, source, scored = self._answer(query, listeners, limits.LIST_LENGTH)
+        listing, source, scored, _ = answer = self._answer(request, limits.LIST_LENGTH)
         places = np.flatnonzero(listing.items == number)
         if not len(places) or (scored and number not in scored.items):
             return Why(
                 "not-a-candidate",
                 "nothing that the user has had leads to it, and it is not trending",
             )
-        entry, rank = listing.part(places), places.item() + 1
-        because = reasons(self.ranker, entry, scored, source)[0]
+        score, rank = listing.scores[places].item(), places.item() + 1
+        because = reasons(self.ranker, answer, [number])[0]
         detail = f"it is number {rank} on the user's {source} list"
-        return Why("listed" if rank <= n else "ranked", detail, rank, entry.scores.item(), because)
+        return Why("listed" if rank <= n else "ranked", detail, rank, score, because)
 
     def refresh(self) -> None:
         """Catch up with the state. Every query does this itself."""
@@ -158,51 +144,47 @@ class Engine:
             self._load(self.model)
         self._items_matched = len(ids)
 
-    def _answer(self, query: Query, listeners: Audience, length: int) -> _Answer:
-        needed = max(length, arrange.SPREAD) if query.diversity else length
-        answer = self._ordered(query, listeners, needed)
-        if not (query.diversity or query.explore):
-            return answer
-        listing, source, scored = answer
-        if query.diversity:
-            listing = arrange.diversified(self.ranker, listing, query.diversity, length)
-        if query.explore:
-            seeds = scored.views[0].seeds if scored else None
-            drawn = arrange.little_known(self.ranker, listeners, seeds, " ".join(query.members))
-            listing = arrange.explored(listing, drawn, query.explore)
-        return _Answer(listing, source, scored)
+    def _answer(self, request: RequestContext, n: int) -> Answer:
+        """The first n, or more."""
+        depths = {each: depth for each in RERANKERS if (depth := each.depth(request.query))}
+        answer = self._ordered(request, max([n, *depths.values()]))
+        for reranker in depths:
+            answer = answer._replace(
+                listing=reranker.rerank(self.ranker, request, answer.listing, n),
+                steps=(*answer.steps, (reranker.SIGNAL, answer.listing)),
+            )
+        return answer
 
-    def _ordered(self, query: Query, listeners: Audience, length: int) -> _Answer:
-        ranker = self.ranker
-        if query.method == "hybrid":
-            boosts = hybrid.boosts_of(ranker, query, listeners)
-            if scored := hybrid.score(ranker, self.blend, listeners, boosts):
-                return _Answer(
-                    lists.hybrid(ranker, listeners, scored, boosts, length), scored.source, scored
+    def _ordered(self, request: RequestContext, n: int) -> Answer:
+        ranker, method = self.ranker, request.query.method
+        if method == "hybrid":
+            boosts = hybrid.boosts_of(ranker, request)
+            if scored := hybrid.score(ranker, self.ranking_model, request, boosts):
+                return Answer(
+                    lists.hybrid(ranker, request, scored, boosts, n), scored.source, scored
                 )
-        if query.method in ("hybrid", "trending"):
-            return _Answer(lists.trending(ranker, listeners, length), "trending")
-        return _Answer(
-            lists.by_scores(ranker, listeners, self._scores(query, listeners), length), query.method
-        )
+        if method in ("hybrid", "trending"):
+            return Answer(lists.trending(ranker, request, n), "trending")
+        return Answer(lists.by_scores(ranker, request, self._scores(request), n), method)
 
-    def _scores(self, query: Query, listeners: Audience) -> np.ndarray:
+    def _scores(self, request: RequestContext) -> np.ndarray:
         """For every item. A group gets the mean of its members' predicted ratings."""
+        query = request.query
         if query.method == "popular":
             return self.state.item_stats["interest"] / ONE
         if query.method in CONTENT_METHODS:
-            lines = [member.line for member in listeners.members]
+            lines = [member.line for member in request.members]
             return CONTENT_METHODS[query.method](self.content, query, lines)
         if query.method not in registry.METHODS:
             names = ", ".join([*LIST_METHODS, *registry.METHODS])
             raise BadInput(f"there is no method `{query.method[:60]}`; choose from {names}")
         scorer, items = self._scorer(query.method), np.arange(len(self.state.items))
-        members = listeners.members or [Member(NO_EVENTS, -1)]
+        members = request.members or [UserTimeline(NO_EVENTS, -1)]
         return np.mean([scorer.predict(_history(line), items)[0] for line, _ in members], axis=0)
 
     def _scorer(self, method: str) -> Scorer:
-        if method in self._scorers:
-            return self._scorers[method]
+        if method in self.ranker.predictors:
+            return self.ranker.predictors[method]
         registry.method_named(method)
         if method not in registry.fitted_names(self.state.model_config):
             raise BadInput(
@@ -216,13 +198,12 @@ class Engine:
     def _load(self, model: TrainedModel) -> None:
         numbers = self.state.items.find(model.item_ids)
         try:
-            self._scorers = {
+            self.ranker.predictors = {
                 name: registry.load(name, arrays, numbers, self.state)
                 for name, arrays in model.predictors.items()
             }
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise damaged(error) from None
-        self.ranker.stars = Stars(self._scorers, self.ranker.star)
         self._unmatched = {model.item_ids[at] for at in np.flatnonzero(numbers < 0).tolist()}
         self._items_matched = len(self.state.items)
 

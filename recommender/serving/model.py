@@ -1,13 +1,14 @@
-"""What the trainer publishes: item-side arrays and the blend, and nothing about any user."""
+"""What the trainer publishes: item-side arrays and the ranking model. It names no user."""
 
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
+from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import Arrays
 from matinee.recommender.ranking import features
-from matinee.recommender.ranking.blend import DEFAULT, RankingModel
+from matinee.recommender.ranking.model import DEFAULT, RankingModel
 from matinee.recommender.schema.errors import MatineeError
 
 # Of the stored layout. A feature that changes its meaning must change its name.
@@ -18,22 +19,22 @@ FORMAT = 1
 class TrainedModel:
     item_ids: list[str]  # what the predictors' item numbers stand for
     predictors: dict[str, Arrays]
-    blend: RankingModel
+    ranking_model: RankingModel
     learned_until: int  # the time of the newest event that it learned from, in milliseconds
 
     @property
     def finite(self) -> bool:
         arrays = [array for own in self.predictors.values() for array in own.values()]
-        return self.blend.finite and all(np.isfinite(array).all() for array in arrays)
+        return self.ranking_model.finite and all(np.isfinite(array).all() for array in arrays)
 
     def to_bytes(self) -> bytes:
         predictors = {
             name: {key: _Array.of(array) for key, array in arrays.items()}
             for name, arrays in self.predictors.items()
         }
-        blend = [_Array.of(array) for array in self.blend]
+        ranking_model = [_Array.of(array) for array in self.ranking_model]
         stored = _Stored(
-            FORMAT, features.NAMES, self.item_ids, predictors, blend, self.learned_until
+            FORMAT, features.NAMES, self.item_ids, predictors, ranking_model, self.learned_until
         )
         return msgspec.msgpack.encode(stored)
 
@@ -47,13 +48,13 @@ class TrainedModel:
                 name: {key: array.unpacked() for key, array in arrays.items()}
                 for name, arrays in stored.predictors.items()
             }
-            # A blend of other features would be misread, so the default serves until a training.
+            # Weights for other features would be misread, so the default ones serve.
             model = cls(stored.item_ids, predictors, DEFAULT, 0)
             if stored.features == features.NAMES:
-                blend = RankingModel(
-                    *(array.unpacked().astype(np.float32) for array in stored.blend)
+                ranking_model = RankingModel(
+                    *(array.unpacked().astype(np.float32) for array in stored.ranking_model)
                 )
-                model = cls(stored.item_ids, predictors, blend, stored.learned_until)
+                model = cls(stored.item_ids, predictors, ranking_model, stored.learned_until)
             model._check()
         except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
             raise damaged(error) from None
@@ -61,11 +62,11 @@ class TrainedModel:
 
     def _check(self) -> None:
         """Kernels do not check bounds, so the shapes must be right."""
-        units = len(self.blend.bias)
+        units = len(self.ranking_model.bias)
         shapes = [(len(features.NAMES),), (units, features.LEARNED), (units,), (units,)]
-        if [array.shape for array in self.blend] != shapes or units % 2:
-            raise ValueError("the blend has the wrong shape")
-        if not self.predictors.keys() >= set(features.PREDICTORS):
+        if [array.shape for array in self.ranking_model] != shapes or units % 2:
+            raise ValueError("the ranking model has the wrong shape")
+        if not self.predictors.keys() >= set(registry.DEFAULTS):
             raise ValueError("a predictor is missing")
         if not self.finite:
             raise ValueError("it holds numbers that are not finite")
@@ -98,5 +99,5 @@ class _Header(msgspec.Struct):
 class _Stored(_Header):
     item_ids: list[str]
     predictors: dict[str, dict[str, _Array]]
-    blend: list[_Array]
+    ranking_model: list[_Array] = msgspec.field(name="blend")
     learned_until: int

@@ -7,7 +7,7 @@ from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.live.state import State
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import Ratings
-from matinee.recommender.ranking.blend import DEFAULT
+from matinee.recommender.ranking.model import DEFAULT
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.event_table import EventTable
 from matinee.recommender.schema.events import DEFAULT_SCALE, RATE

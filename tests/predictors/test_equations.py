@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from matinee.recommender.numeric import mlp
 from matinee.recommender.predictors import linear, registry, rsvd
-from matinee.recommender.predictors.ensemble import layout, network, process
+from matinee.recommender.predictors.ensemble import layout, process
 from matinee.recommender.predictors.ensemble.evidence import evidence
 from matinee.recommender.predictors.grouping import group, timelines
 from tests.predictors.samples import matrices, planted, scorer_of, settings
@@ -150,16 +151,17 @@ def test_the_ensemble_starts_from_a_gaussian_process():
     assert found[:, 0] == pytest.approx(rows[:3, layout.BIAS] + k[:3, 3:] @ alpha, abs=1e-3)
 
 
-def test_the_network_s_gradients_match_finite_differences():
+def test_backpropagation_matches_finite_differences():
     random = np.random.default_rng(0)
-    shapes = [(1, 3, 4), (1, 1, 4), (1, 4, 4), (1, 1, 4), (1, 4, 1)]
-    net = {n: random.normal(size=s) for n, s in zip(network.LAYERS, shapes, strict=True)}
-    net |= {"centre": 0.0, "spread": 1.0}
-    x, z = random.normal(size=(20, 3)), random.normal(size=20)
+    shapes = [(2, 3, 4), (2, 1, 4), (2, 4, 4), (2, 1, 4), (2, 4, 1)]
+    layers = [random.normal(size=shape) for shape in shapes]
+    x, y = random.normal(size=(2, 20, 3)), random.normal(size=(2, 20, 1))
 
-    def loss(name, change):
-        return np.mean((network.predict({**net, name: net[name] + change}, x) - z) ** 2) / 2
+    def loss(index, change):
+        moved = [layer + change if at == index else layer for at, layer in enumerate(layers)]
+        return np.sum((mlp.forward(moved, x)[-1] - y) ** 2) / 2
 
-    for name, gradient in network.gradients(net, x[None], (z - x[:, 0])[None, :, None]).items():
+    values = mlp.forward(layers, x)
+    for index, gradient in enumerate(mlp.backward(layers, values, values[-1] - y)):
         step = 1e-6 * random.normal(size=gradient.shape)
-        assert np.sum(2 * step * gradient) == pytest.approx(loss(name, step) - loss(name, -step))
+        assert np.sum(2 * step * gradient) == pytest.approx(loss(index, step) - loss(index, -step))

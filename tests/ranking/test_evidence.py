@@ -11,7 +11,7 @@ USERS = [f"reader-{number}" for number in range(200)]
 
 
 def news(days=20, per_day=1100):
-    """A site where each day has its own new items, so that the blend leans on trends."""
+    """A site where each day has its own new items, so that the ranking model leans on trends."""
     random, events = np.random.default_rng(0), []
     for step in range(days * per_day):
         day, user = step // per_day, int(random.integers(1500))

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from matinee.recommender.learning.network import gradients
 from matinee.recommender.live.tables import ONE
 from matinee.recommender.ranking import features as f
-from matinee.recommender.ranking import leaders
-from matinee.recommender.ranking.blend import logits
+from matinee.recommender.ranking import seeds, top_trending
+from matinee.recommender.ranking.candidates import choose
+from matinee.recommender.ranking.model import logits
 from tests.ranking.worlds import MINUTE, START, World, films, genre_of
 
 
@@ -21,17 +22,19 @@ def described(world, user="fan-5"):
     ranker, number = world.engine.ranker, world.state.users.numbers[user]
     ranker.refresh()
     reading = ranker.read(world.state.timeline(number), number)
-    items = ranker.choose(reading)
-    return reading.seeds, items, ranker.describe(reading, items)
+    items = choose(ranker, reading)
+    return reading.seeds, items, f.describe(ranker, reading, items)
 
 
 def test_the_network_and_its_contributions(shared, outcome):
-    blend, (_, items, x) = outcome.model.blend, described(shared)
-    found, x = logits(blend, x, len(items)), x[:, : len(items)]
-    units = np.maximum(blend.hidden @ x[: f.LEARNED] + blend.bias[:, None], 0)
+    ranking_model, (_, items, x) = outcome.model.ranking_model, described(shared)
+    found, x = logits(ranking_model, x, len(items)), x[:, : len(items)]
+    units = np.maximum(ranking_model.hidden @ x[: f.LEARNED] + ranking_model.bias[:, None], 0)
     assert units.any()
-    np.testing.assert_allclose(found, blend.linear @ x + blend.output @ units, atol=1e-4)
-    parts = blend.contributions(x, x[:, 0])
+    np.testing.assert_allclose(
+        found, ranking_model.linear @ x + ranking_model.output @ units, atol=1e-4
+    )
+    parts = ranking_model.contributions(x, x[:, 0])
     np.testing.assert_allclose(parts.sum(axis=0), found - found[0], atol=1e-4)
 
 
@@ -40,35 +43,41 @@ def test_evidence_and_content_features(events):
     (events, weights), items, x = described(world)
     state, stats = world.state, world.state.item_stats
     evidence = np.zeros(len(stats))
-    for seed, weight in zip(events["item"], weights[:, f.MEDIUM], strict=True):
+    for seed, weight in zip(events["item"], weights[:, seeds.MEDIUM], strict=True):
         row, count = state.row(int(seed)), stats["count"][seed]
         evidence[row["item"]] += (
             weight * row["sum"] * count / stats["squares"][seed] / (count + 2) ** 0.6
         )
-    logged = np.log1p(evidence[items] / f.FLOORS[f.MEDIUM])
-    np.testing.assert_allclose(x[f.MEDIUM, : len(items)], logged, atol=0.015)
+    logged = np.log1p(evidence[items] / 0.02)
+    np.testing.assert_allclose(
+        x[f.NAMES.index("near recent items"), : len(items)], logged, atol=0.015
+    )
     typical = state.totals["trusted_interest"] / state.totals["activity"] * ONE
     trend = np.log1p(state.trends()[items, 1] / typical / 0.1)
-    np.testing.assert_allclose(x[f.TRENDS[1], : len(items)], trend, atol=0.01)
+    np.testing.assert_allclose(
+        x[f.NAMES.index("interest over 3 active days"), : len(items)], trend, atol=0.01
+    )
 
     genres = np.unique([genre_of(name) for name in state.items.ids], return_inverse=True)[1]
-    taste = np.bincount(genres[events["item"]], weights[:, f.LONG], 4)
+    taste = np.bincount(genres[events["item"]], weights[:, seeds.LONG], 4)
     np.testing.assert_allclose(
-        x[f.FIT, : len(items)], (taste / np.linalg.norm(taste))[genres[items]], atol=1e-5
+        x[f.NAMES.index("attributes like all"), : len(items)],
+        (taste / np.linalg.norm(taste))[genres[items]],
+        atol=1e-5,
     )
 
 
 def test_gradients_match_finite_differences():
     random = np.random.default_rng(0)
-    parameters = [random.normal(size=shape) for shape in (5, (5, 4), 4)]
+    parameters = [random.normal(size=shape) for shape in ((5, 1), (5, 4), (1, 4), (4, 1))]
     x, offsets, weights = (
         random.normal(size=(6, 3, 5)),
         random.normal(size=(6, 3)),
         random.random(6),
     )
 
-    def loss(linear, hidden, output):
-        z = x @ linear + np.maximum(x @ hidden, 0) @ output + offsets
+    def loss(linear, hidden, bias, output):
+        z = (x @ linear + np.maximum(x @ hidden + bias, 0) @ output)[:, :, 0] + offsets
         return np.mean(weights * (np.log(np.exp(z).sum(axis=1)) - z[:, 0]))
 
     for index, slope in enumerate(gradients(parameters, x, offsets, weights)):
@@ -82,15 +91,15 @@ change = st.tuples(st.integers(0, 2), st.integers(0, 299), st.sampled_from([4, "
 
 @settings(max_examples=60, derandomize=True)
 @given(st.sampled_from([5, 256, 290]), st.lists(st.lists(change, max_size=6), max_size=10))
-def test_leaders_stay_exact_as_events_come_and_go(items, batches):
+def test_the_top_trending_stay_exact_as_events_come_and_go(items, batches):
     world = World([(f"u{n % 7}", str(n % items), 4, START + n * MINUTE) for n in range(400)])
-    kept = leaders.Leaders(world.state)
+    kept = top_trending.TopTrending(world.state)
     for batch in batches:
         world.add([(f"u{user}", str(item), what, world.clock + 1) for user, item, what in batch])
         kept.refresh()
-        for found, span in zip(kept.lists, leaders.SPANS, strict=True):
+        for found, span in zip(kept.lists, top_trending.SPANS, strict=True):
             stats = world.state.item_stats
-            keys = leaders.trend_keys(world.state.tables, span)
+            keys = top_trending.trend_keys(world.state.tables, span)
             best = np.sort(keys[stats["count"] > 0])[::-1][:256]
             assert keys[found].tolist() == best.tolist()
             assert (np.diff(world.state.trends()[found, span]) <= 0).all()

@@ -8,7 +8,7 @@ from matinee.recommender.learning import network, train, validation
 from matinee.recommender.learning.replay import replay_of
 from matinee.recommender.learning.samples import collect
 from matinee.recommender.ranking import features as f
-from matinee.recommender.ranking.blend import DEFAULT, linear_blend
+from matinee.recommender.ranking.model import DEFAULT, linear_model
 from matinee.recommender.ranking.ranker import Ranker
 from matinee.recommender.schema.errors import MatineeError
 from matinee.recommender.serving.model import TrainedModel
@@ -16,7 +16,7 @@ from tests.ranking.worlds import GENRES, MINUTE, START, World, fans, films
 
 
 def restless(users=400, start=START):
-    """Everyone moves on to the next genre each time, which the default blend does not expect."""
+    """Everyone moves on to the next genre each time, which the default model does not expect."""
     random, chances = np.random.default_rng(start), 1 / (np.arange(40) + 2)
     return [
         (
@@ -30,7 +30,7 @@ def restless(users=400, start=START):
     ]
 
 
-def test_the_blend_learns_what_the_default_does_not_know():
+def test_the_ranking_model_learns_what_the_default_does_not_know():
     outcome = train(World(restless(), films(40)).state, None)
     assert outcome.accepted
     assert outcome.scores["new"] > 1.3 * max(
@@ -46,14 +46,14 @@ def test_a_clearly_worse_model_is_turned_down(monkeypatch):
 
     world.add(restless(40, world.clock + 1))
     assert train(world.state, current).accepted
-    monkeypatch.setattr(network, "fit", lambda samples: linear_blend(-f.DEFAULTS))
+    monkeypatch.setattr(network, "fit", lambda samples: linear_model(-f.DEFAULTS))
     outcome = train(world.state, current)
     assert not outcome.accepted and "clearly worse" in outcome.reason
     assert outcome.scores["new"] < outcome.scores["current"]
 
 
-def test_a_blend_that_is_not_finite_never_serves(monkeypatch, events):
-    monkeypatch.setattr(network, "fit", lambda samples: linear_blend(f.DEFAULTS * np.nan))
+def test_a_ranking_model_that_is_not_finite_never_serves(monkeypatch, events):
+    monkeypatch.setattr(network, "fit", lambda samples: linear_model(f.DEFAULTS * np.nan))
     outcome = train(World(events).state, None)
     assert not outcome.accepted and "not finite" in outcome.reason
 
@@ -108,12 +108,12 @@ def test_a_model_survives_bytes_and_names_no_user(events, outcome, shared):
     )
 
 
-def test_a_model_for_other_features_keeps_its_predictors_and_not_its_blend(outcome):
+def test_a_model_for_other_features_keeps_its_predictors_and_not_its_ranking_model(outcome):
     stored = msgspec.msgpack.decode(outcome.model.to_bytes())
     model = TrainedModel.from_bytes(
         msgspec.msgpack.encode(stored | {"features": stored["features"][::-1]})
     )
-    assert model.blend is DEFAULT and outcome.model.blend is not DEFAULT
+    assert model.ranking_model is DEFAULT and outcome.model.ranking_model is not DEFAULT
     assert model.predictors.keys() == outcome.model.predictors.keys()
 
 
@@ -122,7 +122,7 @@ def test_a_crawler_neither_fills_the_windows_nor_decides_the_verdict():
     alone = train(world.state, None)
     world.add([("crawler", f"page-{n}", "view", world.clock + n) for n in range(100_000)])
     outcome = train(world.state, None)
-    assert outcome.model.blend is not DEFAULT
+    assert outcome.model.ranking_model is not DEFAULT
     assert outcome.scores["new"] > 0.7 * alone.scores["new"]
     assert outcome.scores["new"] > 1.3 * outcome.scores["current"]
 
@@ -143,8 +143,8 @@ def test_damaged_models_are_refused(outcome):
         msgspec.msgpack.encode([1]),
         msgspec.msgpack.encode(stored | {"format": 0}),
         msgspec.msgpack.encode(stored | {"blend": [["|O", [1], b"12345678"]] * 4}),
-        replace(model, blend=DEFAULT._replace(bias=np.zeros(2))).to_bytes(),
-        replace(model, blend=linear_blend(f.DEFAULTS * np.nan)).to_bytes(),
+        replace(model, ranking_model=DEFAULT._replace(bias=np.zeros(2))).to_bytes(),
+        replace(model, ranking_model=linear_model(f.DEFAULTS * np.nan)).to_bytes(),
         replace(model, predictors={}).to_bytes(),
         replace(model, predictors=model.predictors | {"svd": short}).to_bytes(),
         replace(model, item_ids=model.item_ids[1:]).to_bytes(),

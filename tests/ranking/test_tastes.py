@@ -1,4 +1,4 @@
-"""What people expect of a list, under the default blend and under a learned one."""
+"""What people expect of a list, under the default ranking model and under a learned one."""
 
 import numpy as np
 import pytest

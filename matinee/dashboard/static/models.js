@@ -36,7 +36,7 @@ export function modelsPage(_, signal) {
 
   function draw({ models }) {
     if (!models.length) {
-      const text = "No model has been trained yet. Until one is, lists use a built-in blend.";
+      const text = "No model has been trained yet. Until one is, lists use a built-in ranking model.";
       return card("Versions", empty(text));
     }
     const current = models.find((model) => model.in_use);

@@ -9,8 +9,7 @@ import numpy as np
 
 from matinee.recommender.content.vectors import Vectors
 from matinee.recommender.numeric.jit import kernel
-from matinee.recommender.ranking.features import LAST, LONG, SHORT
-from matinee.recommender.ranking.seeds import AGAINST
+from matinee.recommender.ranking.seeds import AGAINST, LAST, LONG, SHORT
 
 # The columns of the seeds' weights that make a taste each.
 TASTES = (LAST, SHORT, LONG, AGAINST)

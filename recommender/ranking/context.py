@@ -15,21 +15,21 @@ NO_EVENTS = np.zeros(0, RECORD)
 NO_ITEMS = np.zeros(0, np.int32)
 
 
-class Member(NamedTuple):
+class UserTimeline(NamedTuple):
     line: np.ndarray
     user: int  # -1 for a visitor
 
 
-class Audience(NamedTuple):
-    members: list[Member]  # those who have events
+class RequestContext(NamedTuple):
+    query: Query
+    members: list[UserTimeline]  # those who have events
     allowed: np.ndarray | None = None  # the items that pass `where`, if there is one
     excluded: np.ndarray = NO_ITEMS
     like: np.ndarray = NO_ITEMS  # one item, if there is one
 
     def open_items(self, state: State) -> np.ndarray:
         """True for every item that may be listed, before exclusions."""
-        stats = state.item_stats
-        mask = ((stats["count"] > 0) | stats["catalogued"]) & ~stats["withheld"]
+        mask = state.listable()
         mask[self.taken(state)] = False
         return mask if self.allowed is None else mask & self.allowed
 
@@ -40,17 +40,16 @@ class Audience(NamedTuple):
         )
 
 
-def of_user(state: State, user: int) -> Audience:
+def members_of(state: State, user: int) -> list[UserTimeline]:
+    """The user's timeline, if they have one."""
     line = state.timeline(user) if user >= 0 else NO_EVENTS
-    return Audience([Member(line, user)] if len(line) else [])
+    return [UserTimeline(line, user)] if len(line) else []
 
 
-def of_query(content: ContentIndex, query: Query) -> Audience:
+def of_query(content: ContentIndex, query: Query) -> RequestContext:
     """A visitor's ratings are the newest events of the one user named, or else join the group."""
     state, users = content.state, query.members
-    members = [
-        m for name in users for m in of_user(state, state.users.numbers.get(name, -1)).members
-    ]
+    members = [m for name in users for m in members_of(state, state.users.numbers.get(name, -1))]
     if len(visitor := _visitor(state, query.ratings)):
         line, user = members.pop() if members and len(users) == 1 else (NO_EVENTS, -1)
         if len(line):
@@ -58,13 +57,15 @@ def of_query(content: ContentIndex, query: Query) -> Audience:
             visitor = np.concatenate(
                 (line[~np.isin(line["item"], visitor["item"])], visitor), dtype=RECORD
             )
-        members.append(Member(visitor, user))
+        members.append(UserTimeline(visitor, user))
     excluded = state.items.find(map(str, query.exclude)) if query.exclude else NO_ITEMS
     like = NO_ITEMS if query.like is None else np.array([content.find(str(query.like))], np.int32)
     if len(like) and like[0] < 0:
         raise BadInput(f"`like` names no known item: {str(query.like)[:80]!r}")
     allowed = where(content, query.where) if query.where else None
-    return Audience(members, allowed, np.concatenate((excluded[excluded >= 0], like)), like)
+    return RequestContext(
+        query, members, allowed, np.concatenate((excluded[excluded >= 0], like)), like
+    )
 
 
 def _visitor(state: State, ratings: dict[str, float]) -> np.ndarray:

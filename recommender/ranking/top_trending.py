@@ -1,8 +1,8 @@
 """The items with the highest trends, kept exact without a pass over the catalogue for each event.
 
 For each span, the list holds every listable item whose key is above that span's floor. An event
-moves only its own item, which the state's journal names. The lists are built again when the
-trends are, when the catalogue is edited, or when the journal has moved too far.
+moves only its own item, which `totals.changed_items` names. The lists are built again when the
+trends are, when the catalogue is edited, or when more events have come than that holds.
 """
 
 from typing import Any
@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from matinee.recommender.live.state import State
-from matinee.recommender.live.tables import JOURNAL, ONE, TREND_DAYS, TRENDING, Tables, listable
+from matinee.recommender.live.tables import (
+    CHANGES_KEPT,
+    ONE,
+    TREND_DAYS,
+    TRENDING,
+    Tables,
+    listable,
+)
 from matinee.recommender.live.trends import refresh_trends
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.numeric.top_k import top
@@ -19,7 +26,7 @@ SPANS = np.array([*map(TREND_DAYS.index, (3, 90, 1000)), TRENDING])
 _ROOM = 256
 
 
-class Leaders:
+class TopTrending:
     """`lists[s]` are the best for SPANS[s], in order. Call `refresh` before reading."""
 
     def __init__(self, state: State) -> None:
@@ -30,9 +37,9 @@ class Leaders:
         self._floors = np.zeros(len(SPANS))
         self._version = self._basis = (-1, -1)
         self._changes = self._due = 0
-        # Moving the trends' "now" sums them all again. A rerun of years lets it lag by this many
+        # Moving the trends' "now" sums them all again. A replay of years lets it lag by this many
         # events, which serving never does.
-        self.patience = 0
+        self.allowed_lag = 0
         self.lists: list[np.ndarray] = []
 
     def refresh(self) -> None:
@@ -42,10 +49,10 @@ class Leaders:
         changes = int(state.totals["changes"])
         if changes >= self._due:
             refresh_trends(state.tables)
-            self._due = changes + self.patience
+            self._due = changes + self.allowed_lag
         basis = int(state.totals["summings"]), state.edits
         lists = (self._items, self._keys, self._sizes, self._floors)
-        stale = basis != self._basis or changes - self._changes > JOURNAL
+        stale = basis != self._basis or changes - self._changes > CHANGES_KEPT
         if stale or not _follow(state.tables, self._changes, *lists):
             for index, span in enumerate(SPANS):
                 keys = trend_keys(state.tables, span)
@@ -88,7 +95,7 @@ def _follow(
     for index in range(len(SPANS)):
         size = sizes[index]
         for change in range(since, totals.changes):
-            item = totals.journal[change % JOURNAL]
+            item = totals.changed_items[change % CHANGES_KEPT]
             at = 0
             while at < size and items[index, at] != item:
                 at += 1

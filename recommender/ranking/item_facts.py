@@ -3,33 +3,39 @@
 import numpy as np
 
 from matinee.recommender.content.index import YEAR, ContentIndex
+from matinee.recommender.live.tables import ONE
 from matinee.recommender.numeric.top_k import top
 
-_NEWCOMERS = 128
+_NEW_ITEMS = 128
+# A crawler's view, or a few strangers', leave an item new.
+_NEXT_TO_NO_USERS = ONE // 4
 
 
-class Shelf:
+class ItemFacts:
     """Call `refresh` before reading.
 
     facts      [item, (year, log of its first numeric attribute)], 0 where unknown, and a last
                row for all later items
-    newcomers  the items without events that were catalogued last; then the latest by year
+    new_items  the items with next to no events that were catalogued last; then the latest by year
     """
 
     def __init__(self, content: ContentIndex) -> None:
         self._content = content
-        self._edits = self._merges = -1
+        self._edits = self._merges = self._summings = -1
         self._fields: list[str] = []
         self.facts = np.zeros((1, 2), np.float32)
-        self.newcomers = np.zeros(0, np.int32)
+        self.new_items = np.zeros(0, np.int32)
 
     def refresh(self) -> None:
         state = self._content.state
         if state.edits != self._edits:
             self._read_facts()
-            self._find_newcomers()
-        elif state.merges != self._merges and state.item_stats["count"][self.newcomers].any():
-            self._find_newcomers()
+            self._find_new_items()
+        elif state.merges != self._merges and (
+            state.totals["summings"] != self._summings
+            or (state.item_stats["trusted_count"][self.new_items] > _NEXT_TO_NO_USERS).any()
+        ):
+            self._find_new_items()
         self._edits, self._merges = state.edits, state.merges
 
     def _read_facts(self) -> None:
@@ -46,9 +52,11 @@ class Shelf:
             values = np.abs(np.nan_to_num(content.column(field)[edited]))
             self.facts[edited, 1] = np.log1p(values.clip(0, 1e9))
 
-    def _find_newcomers(self) -> None:
-        stats = self._content.state.item_stats[: len(self.facts) - 1]
-        waiting = np.flatnonzero((stats["count"] == 0) & stats["catalogued"] & ~stats["withheld"])
+    def _find_new_items(self) -> None:
+        state, known = self._content.state, slice(len(self.facts) - 1)
+        stats, self._summings = state.item_stats[known], int(state.totals["summings"])
+        new = (stats["trusted_count"] <= _NEXT_TO_NO_USERS) & stats["catalogued"]
+        waiting = np.flatnonzero(new & state.listable(known))
         keys = stats["edited"][waiting] * 20_000.0 + self.facts[waiting, 0]
         keys += stats["hash"][waiting] * 1e-20
-        self.newcomers = waiting[top(keys, _NEWCOMERS)].astype(np.int32)
+        self.new_items = waiting[top(keys, _NEW_ITEMS)].astype(np.int32)

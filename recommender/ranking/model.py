@@ -1,8 +1,8 @@
-"""The network that turns a candidate's features x into a logit.
+"""Stage 3: the network that turns a candidate's features x into a logit.
 
     logit = linear · x + output · relu(hidden · x + bias)
 
-The default blend has no hidden units. A learned one starts from it.
+The default ranking model has no hidden units. A learned one starts from it.
 """
 
 from typing import NamedTuple
@@ -11,9 +11,6 @@ import numpy as np
 
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.ranking import features as f
-
-# Matrices are a multiple of this wide, so that vector loops have no remainder.
-PADDING = 32
 
 
 class RankingModel(NamedTuple):
@@ -44,25 +41,23 @@ class RankingModel(NamedTuple):
         return parts
 
 
-def linear_blend(weights: np.ndarray) -> RankingModel:
+def linear_model(weights: np.ndarray) -> RankingModel:
     none = np.zeros(0, np.float32)
     return RankingModel(weights, np.zeros((0, f.LEARNED), np.float32), none, none)
 
 
-DEFAULT = linear_blend(f.DEFAULTS)
+DEFAULT = linear_model(f.DEFAULTS)
 # For a user whose items have no neighbours, content leads and the rest breaks ties.
-BY_CONTENT = linear_blend(
-    f.DEFAULTS * np.where(f.SIGNAL_OF[f.FIT] == f.SIGNAL_OF, 6, 1).astype("f4")
-)
+BY_CONTENT = linear_model(f.DEFAULTS * (1 + 5 * f.BY_SIGNAL[f.SIGNALS.index("content")]))
 # With stated tastes and no history, there is no evidence to take popularity out of.
-BY_WISHES = linear_blend(np.abs(f.DEFAULTS))
+BY_PREFERENCES = linear_model(np.abs(f.DEFAULTS))
 
 
 @kernel(fastmath={"contract"})
-def logits(blend: RankingModel, x: np.ndarray, count: int) -> np.ndarray:
+def logits(model: RankingModel, x: np.ndarray, count: int) -> np.ndarray:
     """For the first `count` columns of x, by the same arithmetic wherever a column stands."""
-    linear, hidden, bias, output = blend
-    width = min((count + PADDING - 1) // PADDING * PADDING, x.shape[1])
+    linear, hidden, bias, output = model
+    width = min((count + f.PADDING - 1) // f.PADDING * f.PADDING, x.shape[1])
     total, y, z = np.zeros(width), np.empty(width, np.float32), np.empty(width, np.float32)
     for row in range(len(x)):
         weight = linear[row]
@@ -72,18 +67,18 @@ def logits(blend: RankingModel, x: np.ndarray, count: int) -> np.ndarray:
     for unit in range(0, len(hidden) if count else 0, 2):
         v, w = hidden[unit], hidden[unit + 1]
         v_start, w_start = bias[unit], bias[unit + 1]
-        for row in range(f.HISTORY, f.LEARNED):
+        for row in range(f.FIRST_USER, f.LEARNED):
             v_start, w_start = v_start + v[row] * x[row, 0], w_start + w[row] * x[row, 0]
         for n in range(width):
             y[n], z[n] = v_start, w_start
-        for row in range(0, f.HISTORY - 3, 4):
+        for row in range(0, f.FIRST_USER - 3, 4):
             v0, v1, v2, v3 = v[row], v[row + 1], v[row + 2], v[row + 3]
             w0, w1, w2, w3 = w[row], w[row + 1], w[row + 2], w[row + 3]
             for n in range(width):
                 a, b, c, d = x[row, n], x[row + 1, n], x[row + 2, n], x[row + 3, n]
                 y[n] = y[n] + v0 * a + v1 * b + v2 * c + v3 * d
                 z[n] = z[n] + w0 * a + w1 * b + w2 * c + w3 * d
-        for row in range(f.HISTORY // 4 * 4, f.HISTORY):
+        for row in range(f.FIRST_USER // 4 * 4, f.FIRST_USER):
             v0, w0 = v[row], w[row]
             for n in range(width):
                 y[n], z[n] = y[n] + v0 * x[row, n], z[n] + w0 * x[row, n]

@@ -1,0 +1,23 @@
+"""The items nearest to the seeds by content, for a user whose seeds have few neighbours."""
+
+import threading
+from collections.abc import Iterator
+
+from matinee.recommender.content.nearest import candidates
+from matinee.recommender.content.scores import bag_of_items
+from matinee.recommender.ranking.ranker import Ranker, UserEvidence
+from matinee.recommender.ranking.seeds import MEDIUM, MOST_SEEDS
+from matinee.recommender.ranking.stages import Offer
+
+_FEW_NEIGHBOURS, _COUNT = 40, 60 + MOST_SEEDS
+# The content index has one scratch array for all its searches.
+_SEARCHING = threading.Lock()
+
+
+def offer(ranker: Ranker, user: UserEvidence, found: int) -> Iterator[Offer]:
+    for space in ranker.content.values, ranker.content.titles:
+        if user.neighbours < _FEW_NEIGHBOURS and not space.empty:
+            bag = bag_of_items(space, user.seeds.events["item"], user.seeds.weights[:, MEDIUM])
+            with _SEARCHING:
+                nearest = candidates(space.vectors, ranker.state.item_stats, *bag, _COUNT, 0)
+            yield nearest["item"].copy(), _COUNT
