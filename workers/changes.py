@@ -46,7 +46,7 @@ def live_records(entry: bytes, position: int) -> bytes:
     """
     unpacked = unpack(entry)
     happened, sent = unpacked.headers["time"], unpacked.headers["recorded"]
-    if len(unpacked.user_ids) == 1 and len(sent) <= _LIVE_TOGETHER:
+    if len(sent) <= _LIVE_TOGETHER and len(unpacked.user_ids) == 1:
         return entry
     rows = np.flatnonzero((sent - happened < _LIVE_MS) & (position // 1000 - sent < _LIVE_MS))
     _, moments, together = np.unique(sent[rows], return_inverse=True, return_counts=True)

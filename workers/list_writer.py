@@ -82,7 +82,7 @@ class ListWriter:
 
 
 class _Refresher:
-    """The writing of one set of shards from one view."""
+    """The writing of one set of shards from one serving state."""
 
     def __init__(
         self, writer: ListWriter, store: Store, serving: ServingState, settings: WorkerSettings
@@ -212,7 +212,7 @@ class _Refresher:
             return
         done, sent = closed
         await self._held.flush()
-        # One view's positions only rise, so they compare as lists.
+        # One state's positions only rise, so they compare as lists.
         listed = min(done.values())
         ahead = {lane.value: positions for lane, positions in done.items() if positions != listed}
         await with_retries(lambda: self._membership.mark_listed(self.shards, listed, ahead))

@@ -1,4 +1,4 @@
-"""Keeping a process's view in step with the store."""
+"""Keeping a process's serving state in step with the store."""
 
 import asyncio
 import contextlib
@@ -49,7 +49,7 @@ class Replica:
         self._store, self._settings, self.writes_lists = store, settings, writes_lists
         self.loading = True
         self.changed = Signal()
-        # Held while the view is between two consistent states.
+        # Held while changes are being applied.
         self.steady = asyncio.Lock()
         # Users who have reached the limit on their history.
         self.full_users: set[bytes] = set()
@@ -118,7 +118,7 @@ class Replica:
                 self.reload_soon()
 
     async def load(self) -> None:
-        """Build a new view. The old one goes on answering until then."""
+        """Build a new serving state. The old one goes on answering until then."""
         self.loading = True
         while True:
             self._reload_wanted = False
@@ -258,7 +258,7 @@ class Replica:
             self.changed.set()
 
     def has_reached(self, positions: list[int]) -> bool:
-        """Whether the view has come this far; if not, it is told to hurry."""
+        """Whether the streams are applied this far. If not, they are read at once."""
         if not self.loading and reached(self.serving.positions, positions):
             return True
         self.wake(self._store.keys.streams)
@@ -266,7 +266,7 @@ class Replica:
 
     @contextlib.asynccontextmanager
     async def twin(self) -> AsyncIterator[tuple[ServingState, list[bytes]]]:
-        """A view built afresh from the store, which follows in step, and the damaged profiles."""
+        """A second state, loaded afresh and then kept in step, and the damaged profiles."""
         twin = await self._empty_state()
         self._twins.append(twin)
         try:

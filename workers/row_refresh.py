@@ -1,4 +1,4 @@
-"""Keeping a view's similarity rows as a fresh process would have them."""
+"""Keeping the similarity rows as a fresh process would have them."""
 
 import asyncio
 import time
@@ -42,7 +42,7 @@ class RowRefresher:
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _warm(self, state: State) -> None:
-        """Compute a new view's rows, so that early queries need not."""
+        """Compute a new state's rows, so that early queries need not."""
         # Under a backlog, rows would go out of date as fast as they were made.
         most = state.totals["changes"] + 10 * _RATERS_AT_ONCE
         while state.totals["changes"] < most and state.cache_rows(_RATERS_AT_ONCE):

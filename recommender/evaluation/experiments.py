@@ -97,23 +97,21 @@ class Result(msgspec.Struct):
     verdict: Literal["control", "better", "worse", "no clear difference", "too little data"]
 
 
-def results(variants: dict[str, Variant], tallies: list[VariantCounts]) -> list[Result]:
+def results(variants: dict[str, Variant], counts: list[VariantCounts]) -> list[Result]:
     found = []
-    for index, ((name, variant), tally) in enumerate(zip(variants.items(), tallies, strict=True)):
-        rate = tally.rate if tally.events else None
-        result = Result(
-            name, variant, tally.users, tally.events, rate, None, None, "too little data"
-        )
+    for index, ((name, variant), own) in enumerate(zip(variants.items(), counts, strict=True)):
+        rate = own.rate if own.events else None
+        result = Result(name, variant, own.users, own.events, rate, None, None, "too little data")
         found.append(result)
-        if not tally.enough:
+        if not own.enough:
             continue
-        margin = _quantile(1) * math.sqrt(tally.variance)
-        result.low, result.high = max(0.0, tally.rate - margin), min(1.0, tally.rate + margin)
+        margin = _quantile(1) * math.sqrt(own.variance)
+        result.low, result.high = max(0.0, own.rate - margin), min(1.0, own.rate + margin)
         if index == 0:
             result.verdict = "control"
-        elif tallies[0].enough:
-            gain = tally.rate - tallies[0].rate
-            noise = _quantile(len(tallies) - 1) * math.sqrt(tally.variance + tallies[0].variance)
+        elif counts[0].enough:
+            gain = own.rate - counts[0].rate
+            noise = _quantile(len(counts) - 1) * math.sqrt(own.variance + counts[0].variance)
             result.verdict = (
                 "no clear difference" if abs(gain) <= noise else "better" if gain > 0 else "worse"
             )

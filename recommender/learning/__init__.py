@@ -7,6 +7,6 @@ validation  scoring the new model beside the one in use
 trainer     the steps in order
 """
 
-from matinee.recommender.learning.trainer import Outcome, train
+from matinee.recommender.learning.trainer import TrainingOutcome, train
 
-__all__ = ["Outcome", "train"]
+__all__ = ["TrainingOutcome", "train"]

@@ -28,7 +28,7 @@ _ONE_IDS_SHARE, _ONE_IDS_LEAST, _ONE_IDS_MOST = 0.01, 20, 1000
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingOutcome:
     model: TrainedModel
     accepted: bool
     reason: str
@@ -37,7 +37,9 @@ class Outcome:
     signal_weights: dict[str, float]
 
 
-def train(state: State, current: TrainedModel | None, free_memory: int | None = None) -> Outcome:
+def train(
+    state: State, current: TrainedModel | None, free_memory: int | None = None
+) -> TrainingOutcome:
     """The state is left as it is. With no current model, the default one is in use."""
     replay = replay_of(state)
     count, times = len(replay.records), replay.records["time"]
@@ -94,7 +96,7 @@ def train(state: State, current: TrainedModel | None, free_memory: int | None = 
     )
     scores = {name: float(values.mean()) for name, values in gains.items() if len(values)}
     accepted, verdict = _verdict(model, gains, users)
-    return Outcome(
+    return TrainingOutcome(
         model,
         accepted,
         "; ".join([verdict, *notes]),

@@ -1,4 +1,4 @@
-"""A State fed with packed records."""
+"""Applying packed records to a State, with the effects of `merge` and `forget` across users."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class Touched:
     items: np.ndarray
     # When the earliest of the records was sent, in Unix seconds.
     sent: float
-    # Users whose histories a merge has changed, for `Mirror.regroup`.
+    # Users whose histories a merge has changed, for `RecordApplier.regroup`.
     regroup: set[int]
 
 
@@ -31,7 +31,7 @@ class RecordApplier:
         self.identities = IdentityGraph(state.users)
         # Each forgotten user's newest `forget`.
         self.forgets: dict[int, tuple[int, ...]] = {}
-        # For each user: about how many records are stored, and how many were after the last tidy.
+        # For each user: about how many records are stored, and how many were when last compacted.
         self.stored = np.zeros((0, 2), np.int64)
 
     def apply(self, bundle: bytes) -> Touched:
@@ -55,7 +55,7 @@ class RecordApplier:
             users, records = self._routed(users, records)
             named = np.union1d(named, users)
         if regroup or guests:
-            # These stand to lose their whole history, and their items a rater.
+            # These may lose their whole history, and their items a rater.
             others = np.fromiter(regroup | guests, np.int32)
             named = np.concatenate([named, others])
             items = np.concatenate([items, self.state.events(others)[1]["item"]])
@@ -91,9 +91,8 @@ class RecordApplier:
 
     def can_read(self, bundle: bytes) -> bool:
         try:
-            codec.unpack(bundle).records(
-                self.state.event_types.by_code, self.state.event_types.ranks
-            )
+            unpacked = codec.unpack(bundle)
+            _ = unpacked.user_ids, unpacked.ids, self._records(unpacked)
         except codec.CorruptRecords:
             return False
         return True
@@ -102,14 +101,19 @@ class RecordApplier:
         """The users that the bundle names, each record's user, and the records."""
         state = self.state
         unpacked = codec.unpack(bundle)
-        records = unpacked.records(state.event_types.by_code, state.event_types.ranks)
-        state.event_types.complete(records)
+        records = self._records(unpacked)
         rows, item_ids = unpacked.item_rows(records)
         records["item"][rows] = state.add_items(item_ids)
-        merges = unpacked.merge_rows(records)
+        merges = np.flatnonzero(records["rank"] == MERGE_RANK).tolist()
         records["item"][merges] = state.add_users([unpacked.ids[row] for row in merges])
         named = state.add_users(unpacked.user_ids)
         return named, named[unpacked.user], records
+
+    def _records(self, unpacked: codec.Unpacked) -> np.ndarray:
+        types = self.state.event_types
+        records = unpacked.records(types.by_code, types.ranks)
+        types.complete(records)
+        return records
 
     def _forget(self, order: tuple[int, ...]) -> np.ndarray:
         record = np.zeros(1, RECORD)
@@ -123,17 +127,17 @@ class RecordApplier:
 
     def needing_compaction(self, users: np.ndarray) -> list[int]:
         """Those whose stored profile may hold forgotten records, or is mostly outdated ones."""
-        stored, tidied = self.stored[users].T
-        bloated = stored > 2 * np.maximum(tidied, self.state.standing[users]) + 16
+        stored, compacted = self.stored[users].T
+        outdated = stored > 2 * np.maximum(compacted, self.state.standing[users]) + 16
         if self.forgets:
-            bloated |= np.array([self.is_forgotten(user) for user in users.tolist()], bool)
-        return users[bloated].tolist()
+            outdated |= np.array([self.is_forgotten(user) for user in users.tolist()], bool)
+        return users[outdated].tolist()
 
     def compacted(self, user: str, profile: bytes) -> list[bytes]:
         """The records of a stored profile that still matter, oldest first."""
         bundle = codec.bundle([(b"", profile)])
         unpacked = codec.unpack(bundle)
-        records = unpacked.records(self.state.event_types.by_code, self.state.event_types.ranks)
+        records = self._records(unpacked)
         records["item"] = IdIndex().add(unpacked.ids)
         number = self.state.users.numbers.get(user, -1)
         kept = np.ones(len(records), bool)
@@ -143,7 +147,7 @@ class RecordApplier:
             kept[:] = [a > self.forgets.get(b, ()) for a, b in zip(orders, owners, strict=True)]
             # Events that count for different accounts do not replace one another.
             records["item"] = IdIndex().add(list(map(str, zip(owners, unpacked.ids, strict=True))))
-        kept &= _fates(records) != profiles.DROPPED
+        kept &= profiles.resolve(records, np.full(len(records), -1, np.int32)) != profiles.DROPPED
         oldest_first = np.lexsort([records[field] for field in reversed(ORDER)])
         ranks = records["rank"][oldest_first]
         # A merge outlives a forget, so that a replay still leads the guest's events to it.
@@ -167,8 +171,3 @@ class RecordApplier:
                 code = codec.type_code(self.state.event_types.names[record["type"]])
                 parts.append(codec.HEADER.pack(*fields, code, len(about)) + about)
         return b"".join(parts)
-
-
-def _fates(records: np.ndarray) -> np.ndarray:
-    """`resolve` for records whose items are numbered among themselves."""
-    return profiles.resolve(records, np.full(len(records), -1, np.int32))

@@ -8,12 +8,12 @@ records (USER), the id, and the records.
 import struct
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from matinee.recommender.live.tables import MERGE_RANK, RECORD, UNRATE_RANK
+from matinee.recommender.live.tables import RECORD, UNRATE_RANK
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.schema.errors import MatineeError
 
@@ -57,16 +57,34 @@ def unbundle(packed: bytes) -> Profiles:
         yield packed[start - id_size : start], packed[start : (end := start + size)]
 
 
-@dataclass(frozen=True)
 class Unpacked:
-    """A bundle as columns, a row for each record."""
+    """A bundle as columns, a row for each record. Ids are decoded when first asked for."""
 
-    user_ids: list[str]
-    user: np.ndarray  # a position in user_ids
-    ids: list[str]
-    headers: np.ndarray
-    starts: np.ndarray  # where each record lies in the bundle
-    ends: np.ndarray
+    def __init__(self, packed: bytes) -> None:
+        users, records, headers, whole = _walk(np.frombuffer(packed, np.uint8))
+        if not whole:
+            raise CorruptRecords("a stored profile is cut short")
+        self._packed, self._user_spans = packed, users
+        # Each record's position in `user_ids`, and where it lies in the bundle.
+        self.user, self.starts, self.ends = records.T
+        self.headers = headers.view(_HEADER_FIELDS)
+
+    @cached_property
+    def user_ids(self) -> list[str]:
+        return self._texts(*self._user_spans.T)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return self._texts(self.starts + _HEADER_BYTES, self.ends)
+
+    def _texts(self, starts: np.ndarray, ends: np.ndarray) -> list[str]:
+        packed = self._packed
+        try:
+            return [
+                packed[a:b].decode() for a, b in zip(starts.tolist(), ends.tolist(), strict=True)
+            ]
+        except UnicodeDecodeError:
+            raise CorruptRecords("a stored id is not text") from None
 
     def records(self, types: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         """RECORDs with all but `item` and `weight`, given a type number for each type code."""
@@ -87,25 +105,8 @@ class Unpacked:
         rows = np.flatnonzero(about_items)
         return rows, [self.ids[row] for row in rows.tolist()]
 
-    def merge_rows(self, records: np.ndarray) -> list[int]:
-        return np.flatnonzero(records["rank"] == MERGE_RANK).tolist()
 
-
-def unpack(packed: bytes) -> Unpacked:
-    users, records, headers, whole = _walk(np.frombuffer(packed, np.uint8))
-    if not whole:
-        raise CorruptRecords("a stored profile is cut short")
-    user, starts, ends = records.T
-    try:
-        user_ids = _texts(packed, users[:, 0], users[:, 1])
-        ids = _texts(packed, starts + _HEADER_BYTES, ends)
-    except UnicodeDecodeError:
-        raise CorruptRecords("a stored id is not text") from None
-    return Unpacked(user_ids, user, ids, headers.view(_HEADER_FIELDS), starts, ends)
-
-
-def _texts(packed: bytes, starts: np.ndarray, ends: np.ndarray) -> list[str]:
-    return [packed[a:b].decode() for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+unpack = Unpacked
 
 
 @kernel(inline="always")

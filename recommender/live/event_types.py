@@ -20,8 +20,8 @@ class EventTypes:
         self.by_code = np.full(2**16, -1, np.int16)
         for number, name in enumerate(self.names):
             if self.by_code[type_code(name)] >= 0:
-                twin = self.names[self.by_code[type_code(name)]]
-                raise BadInput(f"the event types {name!r} and {twin!r} share a code: rename one")
+                other = self.names[self.by_code[type_code(name)]]
+                raise BadInput(f"the event types {name!r} and {other!r} share a code: rename one")
             self.by_code[type_code(name)] = number
         self.takes_off = np.array([kind.takes_off for kind in kinds] + [False] * len(COMMANDS))
         # Whether the weight says how much the user liked the item, and not how sure a sign it is.

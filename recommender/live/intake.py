@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections import defaultdict
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -78,12 +79,13 @@ class Rules:
         codes = {name: type_code(name) for name in (*self.types, *COMMANDS)}
         starred = {name for name, kind in self.types.items() if kind.weight == "rating"}
         low, high, born = self.scale.low, self.scale.high, self.born
-        parts: dict[bytes, list[bytes]] = {}
+        parts, users, ratings = defaultdict[bytes, list[bytes]](list), packed.users, 0
+        header = HEADER.pack
         for record in records:
             try:
                 event = decode(_EVENT, record.value)
                 kind = RATE if event.type is None else event.type
-                if kind not in codes:
+                if (code := codes.get(kind)) is None:
                     raise BadInput(f"unknown `type` {kind[:40]!r}; use one of {', '.join(codes)}")
                 user = id_bytes(event.user, "user")
                 if kind == MERGE:
@@ -113,12 +115,13 @@ class Rules:
             elif sent < 0 or max(time, sent) > read:
                 time, sent = time if 0 <= time < read else read, read
                 packed.undated.append(record)
-            packed.ratings += kind in starred
-            header = HEADER.pack(
-                time, sent, record.offset, rating, record.partition, codes[kind], len(about)
+            ratings += rating == rating
+            parts[user].append(
+                header(time, sent, record.offset, rating, record.partition, code, len(about))
+                + about
             )
-            parts.setdefault(user, []).append(header + about)
-            packed.users.append(user)
+            users.append(user)
+        packed.ratings = ratings
         packed.profiles = {user: b"".join(own) for user, own in parts.items()}
         return packed
 

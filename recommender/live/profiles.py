@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from matinee.recommender.live.influence import share, trust
+from matinee.recommender.live.influence import share
 from matinee.recommender.live.similarity import shift_pairs
 from matinee.recommender.live.tables import FORGET_RANK, ONE, RATER, RECORD, UNRATE_RANK, Tables
-from matinee.recommender.live.trends import count_events
+from matinee.recommender.live.trends import replace_events
 from matinee.recommender.numeric.jit import kernel
 
 DROPPED, KEPT, STANDS = 0, 1, 2
@@ -31,8 +31,8 @@ def _newer(a: Any, b: Any) -> bool:
 
 @kernel
 def resolve(records: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """The fate of each of one user's records. Of identical ones, the first is kept."""
-    fate = np.zeros(len(records), np.uint8)
+    """The outcome of each of one user's records. Of identical ones, the first is kept."""
+    outcome = np.zeros(len(records), np.uint8)
     # Chains, from slots[item], of the newest record so far in each rank.
     following = np.empty(len(records), np.int32)
     forget = -1
@@ -44,7 +44,7 @@ def resolve(records: np.ndarray, slots: np.ndarray) -> np.ndarray:
         record = records[index]
         if record.rank < UNRATE_RANK:
             if index == forget:
-                fate[index] = KEPT
+                outcome[index] = KEPT
             continue
         if forget >= 0 and not _newer(record, records[forget]):
             continue
@@ -54,13 +54,13 @@ def resolve(records: np.ndarray, slots: np.ndarray) -> np.ndarray:
         if rival >= 0:
             if not _newer(record, records[rival]):
                 continue
-            fate[rival] = DROPPED
+            outcome[rival] = DROPPED
         following[index] = following[rival] if rival >= 0 else -1
         if before >= 0:
             following[before] = index
         else:
             slots[record.item] = index
-        fate[index] = KEPT
+        outcome[index] = KEPT
 
     for index in range(len(records)):
         if records[index].rank < UNRATE_RANK or slots[records[index].item] < 0:
@@ -72,13 +72,13 @@ def resolve(records: np.ndarray, slots: np.ndarray) -> np.ndarray:
         while head >= 0:
             if head != unrate:
                 if unrate >= 0 and not _newer(records[head], records[unrate]):
-                    fate[head] = DROPPED
+                    outcome[head] = DROPPED
                 elif best < 0 or records[head].rank > records[best].rank:
                     best = head
             head = following[head]
         if best >= 0:
-            fate[best] = STANDS
-    return fate
+            outcome[best] = STANDS
+    return outcome
 
 
 @kernel(inline="always")
@@ -134,46 +134,46 @@ def _merge(tables: Tables, user: int, incoming: np.ndarray, replace: bool) -> No
             count += 1
     affected[count] = len(old)
     reused = 0 if replace else count
-    contest = np.empty(reused + len(incoming), RECORD)
+    rivals = np.empty(reused + len(incoming), RECORD)
     for index in range(reused):
-        contest[index] = old[affected[index]]
+        rivals[index] = old[affected[index]]
     for index in range(len(incoming)):
-        contest[reused + index] = incoming[index]
+        rivals[reused + index] = incoming[index]
         if incoming[index].rank >= UNRATE_RANK:
             slots[incoming[index].item] = -1
-    fate = resolve(contest, slots)
+    outcome = resolve(rivals, slots)
 
-    winners = np.empty(len(contest), np.int32)
+    winners = np.empty(len(rivals), np.int32)
     standing = kept = 0
-    for index in range(len(contest)):
-        if fate[index] == STANDS:
+    for index in range(len(rivals)):
+        if outcome[index] == STANDS:
             winners[standing] = index
             standing += 1
-        kept += fate[index] != DROPPED
+        kept += outcome[index] != DROPPED
     winners = winners[:standing]
-    _sort_timeline(winners, contest, items)
+    _sort_timeline(winners, rivals, items)
 
-    # The new timeline interleaves the winners with the unaffected events. The twins say where
+    # The new timeline interleaves the winners with the unaffected events. The places say where
     # each event of one timeline is in the other.
     new = np.empty(len(old) - count + kept, RECORD)
-    old_twin, new_twin = np.empty(stood, np.int32), np.empty(len(new), np.int32)
+    old_places, new_places = np.empty(stood, np.int32), np.empty(len(new), np.int32)
     size = next_winner = next_affected = 0
     for index in range(stood + 1):
         if index < stood and index == affected[next_affected]:
-            old_twin[index] = -1
+            old_places[index] = -1
             next_affected += 1
             continue
         while next_winner < standing and (
-            index == stood or _earlier(contest[winners[next_winner]], old[index], items)
+            index == stood or _earlier(rivals[winners[next_winner]], old[index], items)
         ):
             source = winners[next_winner]
-            new[size], new_twin[size] = contest[source], -1
+            new[size], new_places[size] = rivals[source], -1
             if source < reused and affected[source] < stood:
-                new_twin[size], old_twin[affected[source]] = affected[source], size
+                new_places[size], old_places[affected[source]] = affected[source], size
             size += 1
             next_winner += 1
         if index < stood:
-            new[size], new_twin[size], old_twin[index] = old[index], index, size
+            new[size], new_places[size], old_places[index] = old[index], index, size
             size += 1
     stands = size
     for index in range(stood, len(old)):
@@ -182,36 +182,32 @@ def _merge(tables: Tables, user: int, incoming: np.ndarray, replace: bool) -> No
         else:
             new[size] = old[index]
             size += 1
-    for index in range(len(contest)):
-        if fate[index] == KEPT:
-            new[size] = contest[index]
+    for index in range(len(rivals)):
+        if outcome[index] == KEPT:
+            new[size] = rivals[index]
             size += 1
 
     tables.profiles[user], tables.standing[user] = new, stands
     totals = tables.totals[0]
     totals.users += np.int64(stands > 0) - np.int64(stood > 0)
     totals.longest = max(totals.longest, stands)
-    _account(tables, user, old[:stood], old_twin, np.int64(-1))
-    _account(tables, user, new[:stands], new_twin, np.int64(1))
-    rescaled = share(stood) != share(stands)
-    every = rescaled or trust(old[:stood]) != trust(new[:stands])
-    # Adding first keeps a day from losing its last event only to gain it again.
-    count_events(tables, new[:stands], new_twin, np.int64(1), every)
-    count_events(tables, old[:stood], old_twin, np.int64(-1), every)
+    _account(tables, user, old[:stood], old_places, np.int64(-1))
+    _account(tables, user, new[:stands], new_places, np.int64(1))
+    replace_events(tables, old[:stood], old_places, new[:stands], new_places)
     if totals.has_rows:
-        if rescaled:
-            old_twin[:], new_twin[:] = -1, -1
+        if share(stood) != share(stands):
+            old_places[:], new_places[:] = -1, -1
         # Adding first keeps a re-rated pair from falling out of a cut row on its way through zero.
-        shift_pairs(tables, new[:stands], new_twin, np.int64(1))
-        shift_pairs(tables, old[:stood], old_twin, np.int64(-1))
+        shift_pairs(tables, new[:stands], new_places, np.int64(1))
+        shift_pairs(tables, old[:stood], old_places, np.int64(-1))
 
 
 @kernel
-def _account(tables: Tables, user: int, line: np.ndarray, twin: np.ndarray, sign: int) -> None:
-    """Count, or stop counting, the events of a timeline that have no twin."""
+def _account(tables: Tables, user: int, line: np.ndarray, places: np.ndarray, sign: int) -> None:
+    """Count, or stop counting, the events of a timeline that the other one lacks."""
     totals = tables.totals[0]
     for index in range(len(line)):
-        if twin[index] >= 0:
+        if places[index] >= 0:
             continue
         event = line[index]
         item = tables.items[event.item]
@@ -233,10 +229,10 @@ def _account(tables: Tables, user: int, line: np.ndarray, twin: np.ndarray, sign
 def _add_rater(tables: Tables, item: int, user: int, time: int) -> None:
     state, raters = tables.items[item], tables.raters[item]
     if state.count == len(raters):
-        roomier = np.empty(state.count * 3 // 2 + 2, RATER)
+        larger = np.empty(state.count * 3 // 2 + 2, RATER)
         for index in range(state.count):
-            roomier[index] = raters[index]
-        tables.raters[item] = raters = roomier
+            larger[index] = raters[index]
+        tables.raters[item] = raters = larger
     raters[state.count].user = user
     raters[state.count].time = time
     state.first_time = min(state.first_time, time) if state.count else time

@@ -118,10 +118,10 @@ def _computed(tables: Tables, item: int, size: int) -> tuple[np.ndarray, int]:
 
 
 @kernel
-def shift_pairs(tables: Tables, line: np.ndarray, twin: np.ndarray, sign: int) -> None:
+def shift_pairs(tables: Tables, line: np.ndarray, places: np.ndarray, sign: int) -> None:
     """Add (sign 1) or take away (-1) the pairs that one timeline has and another lacks.
 
-    `twin[p]` is the place of event p in the other timeline, or -1 if it is not there.
+    `places[p]` is the place of event p in the other timeline, or -1 if it is not there.
     """
     totals, items = tables.totals[0], tables.items
     window, unit = totals.window, share(len(line)) * ONE
@@ -131,11 +131,13 @@ def shift_pairs(tables: Tables, line: np.ndarray, twin: np.ndarray, sign: int) -
         if run_end <= first:
             run_end = first + 1
             while (
-                run_end < len(line) and twin[first] >= 0 and twin[run_end] == twin[run_end - 1] + 1
+                run_end < len(line)
+                and places[first] >= 0
+                and places[run_end] == places[run_end - 1] + 1
             ):
                 run_end += 1
         for second in range(run_end, min(len(line), first + window + 1)):
-            if twin[first] >= 0 and 0 <= twin[second] <= twin[first] + window:
+            if places[first] >= 0 and 0 <= places[second] <= places[first] + window:
                 continue
             x, y = line[first], line[second]
             if items[x.item].row == NO_ROW and items[y.item].row == NO_ROW:

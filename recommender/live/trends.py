@@ -44,7 +44,7 @@ def active_age(now: int, days: np.ndarray, time: int) -> int:
     return now - hour - 24 * days[hour // 24].empty_since if hour < now else 0
 
 
-@kernel(inline="always")
+@kernel(_nrt=False)
 def _add(
     trends: np.ndarray, decay: np.ndarray, days: np.ndarray, now: int, event: Any, sums: tuple
 ) -> None:
@@ -57,21 +57,40 @@ def _add(
 
 
 @kernel
-def count_events(
-    tables: Tables, line: np.ndarray, twin: np.ndarray, sign: int, every: bool
+def replace_events(
+    t: Tables, old: np.ndarray, old_places: np.ndarray, new: np.ndarray, new_places: np.ndarray
 ) -> None:
-    """Count, or stop counting, the events of a timeline that have no twin, or `every` one."""
-    totals, hours, days, items = tables.totals[0], tables.hours, tables.days, tables.items
-    trends, decay, dislike_below = tables.trends, tables.decay, tables.dislike_below
-    for event in line[max(0, len(line) - NEWEST_OF_ONE_ID) :]:
-        hour = _hour(event.time)
-        hours[hour] += sign
-        totals.timed += sign
-        totals.newer += sign * (hour > totals.now)
+    """Count a user's new timeline in place of the old. The places are as in `shift_pairs`."""
+    old_trust, new_trust = trust(old), trust(new)
+    every = old_trust != new_trust or share(len(old)) != share(len(new))
+    arrays = t.totals[0], t.hours, t.days, t.items, t.trends, t.decay, t.dislike_below
+    # Adding first keeps a day from losing its last event only to gain it again.
+    _count(arrays, new, new_places, len(old), new_trust, np.int64(1), every)
+    _count(arrays, old, old_places, len(new), old_trust, np.int64(-1), every)
 
-    unit, factor = share(len(line)) * ONE, trust(line)
+
+@kernel(_nrt=False)
+def _count(
+    arrays: tuple,
+    line: np.ndarray,
+    places: np.ndarray,
+    other_length: int,
+    factor: float,
+    sign: int,
+    every: bool,
+) -> None:
+    """Count, or stop counting, the events that the other timeline lacks, or `every` one."""
+    totals, hours, days, items, trends, decay, dislike_below = arrays
+    for index in range(max(0, len(line) - NEWEST_OF_ONE_ID), len(line)):
+        if places[index] < max(0, other_length - NEWEST_OF_ONE_ID):
+            hour = _hour(line[index].time)
+            hours[hour] += sign
+            totals.timed += sign
+            totals.newer += sign * (hour > totals.now)
+
+    unit = share(len(line)) * ONE
     for index in range(len(line)):
-        if twin[index] >= 0 and not every:
+        if places[index] >= 0 and not every:
             continue
         event = line[index]
         day = _hour(event.time) // 24

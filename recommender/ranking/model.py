@@ -53,32 +53,44 @@ BY_CONTENT = linear_model(f.DEFAULTS * (1 + 5 * f.BY_SIGNAL[f.SIGNALS.index("con
 BY_PREFERENCES = linear_model(np.abs(f.DEFAULTS))
 
 
-@kernel(fastmath={"contract"})
 def logits(model: RankingModel, x: np.ndarray, count: int) -> np.ndarray:
-    """For the first `count` columns of x, by the same arithmetic wherever a column stands."""
-    linear, hidden, bias, output = model
+    """For the first `count` columns of x."""
+    return _logits(*model, x, count, f.FIRST_USER)
+
+
+@kernel(fastmath={"contract"})
+def _logits(
+    linear: np.ndarray,
+    hidden: np.ndarray,
+    bias: np.ndarray,
+    output: np.ndarray,
+    x: np.ndarray,
+    count: int,
+    first_user: int,
+) -> np.ndarray:
+    """The matrix products written out, so that a column's result does not depend on its place."""
     width = min((count + f.PADDING - 1) // f.PADDING * f.PADDING, x.shape[1])
     total, y, z = np.zeros(width), np.empty(width, np.float32), np.empty(width, np.float32)
     for row in range(len(x)):
         weight = linear[row]
         for n in range(width):
             total[n] += weight * x[row, n]
-    # Two units and four rows a pass keep the loop busy with arithmetic rather than with memory.
+    # Loop unrolling: two units and four rows a pass keep the values in registers.
     for unit in range(0, len(hidden) if count else 0, 2):
         v, w = hidden[unit], hidden[unit + 1]
         v_start, w_start = bias[unit], bias[unit + 1]
-        for row in range(f.FIRST_USER, f.LEARNED):
+        for row in range(first_user, len(v)):
             v_start, w_start = v_start + v[row] * x[row, 0], w_start + w[row] * x[row, 0]
         for n in range(width):
             y[n], z[n] = v_start, w_start
-        for row in range(0, f.FIRST_USER - 3, 4):
+        for row in range(0, first_user - 3, 4):
             v0, v1, v2, v3 = v[row], v[row + 1], v[row + 2], v[row + 3]
             w0, w1, w2, w3 = w[row], w[row + 1], w[row + 2], w[row + 3]
             for n in range(width):
                 a, b, c, d = x[row, n], x[row + 1, n], x[row + 2, n], x[row + 3, n]
                 y[n] = y[n] + v0 * a + v1 * b + v2 * c + v3 * d
                 z[n] = z[n] + w0 * a + w1 * b + w2 * c + w3 * d
-        for row in range(f.FIRST_USER // 4 * 4, f.FIRST_USER):
+        for row in range(first_user // 4 * 4, first_user):
             v0, w0 = v[row], w[row]
             for n in range(width):
                 y[n], z[n] = y[n] + v0 * x[row, n], z[n] + w0 * x[row, n]
