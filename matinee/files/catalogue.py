@@ -9,12 +9,12 @@ import polars as pl
 
 from matinee.files.attributes import attribute_name, read_attribute, truths
 from matinee.files.columns import Kind, item_roles, names_events
-from matinee.files.days import SERIAL_EPOCH, full_year
 from matinee.files.ids import unguarded
 from matinee.files.links import TMDB, Source
 from matinee.files.numbers import without_blanks
 from matinee.files.options import FileOptions
 from matinee.files.sheet import Sheet, distinct
+from matinee.files.times import SERIAL_EPOCH
 from matinee.recommender.schema.errors import BadInput
 
 # The order of u.item's flags, after the one for "unknown".
@@ -127,5 +127,7 @@ def _year(text: str) -> int | None:
     if match := re.search(r"(?<![0-9])([12][0-9]{3})(?:[01][0-9][0-3][0-9])?(?![0-9])", text):
         return int(match[1])
     if match := re.match(r"[0-9]{1,2}[-/. ]\w+[-/. ]([0-9]{2})\b", text):
-        return full_year(match[1])
+        # Two digits name the latest such year up to the next one.
+        latest = date.today().year + 1
+        return latest - (latest - int(match[1])) % 100
     return None

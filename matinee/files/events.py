@@ -48,11 +48,11 @@ def read_events(
     options: FileOptions,
     types: Mapping[str, EventType] = DEFAULT_TYPES,
     store: StoreScale | None = None,
-    report: Callable[[str], None] = lambda _remark: None,
+    report: Callable[[str], None] = lambda _note: None,
 ) -> EventTable:
     """Every event in the file's order, or BadInput for the first bad row.
 
-    `report` is told of the rows that are read as something other than their column's ratings.
+    `report` is told of the rows that are not read as they are written.
     """
     sheet = read_sheet(Path(path), _EVENTS, options)
     roles = _find_roles(sheet, options)
@@ -62,15 +62,14 @@ def read_events(
     written = _read_types(sheet, roles.get("type"), known, options)
     time = read_times(sheet, _time_cells(sheet, roles), options)
     kind, rating, retypings = _read_evidence(sheet, roles, written, types, store, options)
-    for rows, name, _ in retypings:
+    for rows, name, reason in retypings:
         kind[rows], rating[rows] = known.index(name) if name else _NO_EVENT, np.nan
+        sheet.note(rows, reason, f"read as `{name}` events" if name else "left out")
     scale = options.scale or (store.scale if store else None)
     _check_scale(sheet, rating, scale, sheet.cells(roles.get("rating")))
     sheet.check()
-    for rows, name, reason in retypings:
-        if count := np.count_nonzero(rows):
-            result = f"read as `{name}` events" if name else "left out"
-            report(f"{path}: {reason}: {count:,} of {len(sheet):,} rows {result}")
+    for note in sheet.notes:
+        report(note)
     kept = kind != _NO_EVENT
     if not kept.all():
         user_ids, user = distinct(user_ids.gather(user[kept]))

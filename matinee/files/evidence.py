@@ -11,7 +11,7 @@ from matinee.files.options import FileOptions
 from matinee.files.scales import WIDEST_SCALE, StoreScale, disliked_share, infer_scale, outside
 from matinee.files.sheet import Sheet, shown
 from matinee.recommender.schema.errors import BadInput
-from matinee.recommender.schema.events import Scale
+from matinee.recommender.schema.events import LIKED_WEIGHT, Scale
 
 LIKE, DISLIKE, VIEW = "like", "dislike", "view"
 # By chance, a _FEW real ratings can be equal and _SEVERAL can all be low. _MANY are neither.
@@ -193,7 +193,7 @@ class RatingColumn:
 
 def _are_divided(values: np.ndarray, scale: Scale) -> bool:
     """Whether these are stars with a group at the top. Counts thin out: 2 is commoner than that."""
-    high = np.count_nonzero(values >= 0.7 * scale.high)
+    high = np.count_nonzero(values >= LIKED_WEIGHT * scale.high)
     return bool(scale.high <= MOST_STARS and high > np.count_nonzero(values == 2))
 
 

@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matinee.recommender.schema.events import DEFAULT_SCALE, Scale
+from matinee.recommender.schema.events import DEFAULT_SCALE, DISLIKE_SHARE, Scale
 
 WIDEST_SCALE = Scale(-1e6, 1e6)
 _USUAL_SCALES = [(0.5, 5), (0, 1), (0, 5), (1, 10), (0, 10), (-1, 1), (-10, 10), (0, 100)]
-# Ranking takes a rating in this lowest share of the scale for a dislike.
-_DISLIKED = 0.4
 
 
 class StoreScale(NamedTuple):
@@ -47,4 +45,4 @@ def outside(ratings: np.ndarray, scale: Scale) -> np.ndarray:
 
 
 def disliked_share(ratings: np.ndarray, scale: Scale) -> float:
-    return float(np.mean(ratings < scale.low + _DISLIKED * (scale.high - scale.low)))
+    return float(np.mean(ratings < scale.low + DISLIKE_SHARE * (scale.high - scale.low)))

@@ -27,6 +27,8 @@ class Sheet:
     # True where the format tells text from numbers, so that text is exactly what was meant.
     exact: bool = False
     separator: str | None = None
+    # For the user, about the rows that were not read as they are written.
+    notes: list[str] = field(default_factory=list, init=False)
     _bad: np.ndarray | None = field(default=None, init=False)
     _first: tuple[int, str] | None = field(default=None, init=False)
 
@@ -46,7 +48,7 @@ class Sheet:
             self.lines = self.lines.filter(rows)
 
     def flag(self, rows: pl.Series | np.ndarray, cause: str, cells: pl.Series) -> None:
-        """Notes bad rows, for `check`. `{}` in the cause stands for the row's cell."""
+        """Marks bad rows, for `check`. `{}` in the cause stands for the row's cell."""
         bad = rows.fill_null(False).to_numpy() if isinstance(rows, pl.Series) else rows
         if not bad.any():
             return
@@ -54,6 +56,10 @@ class Sheet:
         row = int(bad.argmax())
         if self._first is None or row < self._first[0]:
             self._first = (row, cause.replace("{}", shown(cells[row] or ""), 1))
+
+    def note(self, rows: pl.Series | np.ndarray, reason: str, result: str) -> None:
+        if count := rows.sum():
+            self.notes.append(f"{self.path}: {reason}: {count:,} of {len(self):,} rows {result}")
 
     def check(self) -> None:
         """Refuses the file by its first bad row, if it has any."""

@@ -6,30 +6,32 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from matinee.files.days import SERIAL_EPOCH, read_days
+from matinee.files.dates import read_dates
 from matinee.files.numbers import read_numbers, without_blanks
 from matinee.files.options import FileOptions
 from matinee.files.sheet import Sheet
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.event_table import NO_TIME
-from matinee.recommender.schema.events import DAY_MS, milliseconds
+from matinee.recommender.schema.events import (
+    _FIRST_MILLISECOND_COUNT,
+    _LAST_MILLISECOND,
+    DAY_MS,
+    milliseconds,
+)
 
+# A spreadsheet's number for 1 January 1970.
+SERIAL_EPOCH = 25_569
 # Unix seconds that could also be a spreadsheet's days (1970 to 2064), or a date such as 20240131.
 LIKE_SERIAL = (SERIAL_EPOCH, 60_000)
 LIKE_DATE = (19_700_101, 21_000_000)
-_FIRST_MILLISECOND_COUNT = 1e11
-_CLOCK = (
-    r"(?i)(?:T|\b)(?<hour>[0-9]{1,2}):(?<minute>[0-9]{2})"
-    r"(?::(?<second>[0-9]{2})(?:[.,](?<fraction>[0-9]+))?)?(?:\s*(?<half>[ap])\.?m\b\.?)?"
-    r"(?:\s*(?:Z|UTC|GMT))?"
-    r"(?:\s*(?<sign>[-+])(?<hours>[0-9]{1,2}?)(?::?(?<minutes>[0-9]{2}))?\b)?(?:\s*UTC)?"
-)
+# A smaller share of rows ahead is put down to wrong clocks, and a larger one to misread dates.
+_MOST_AHEAD = 0.01
 _ISO_START = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9]"
 _RARE_ISO = r"^[0-9]{4}(?:-?W[0-9]{2}|-?[0-9]{2}-?[0-9]{2}[T ][0-9]{2})"
 
 
 def read_times(sheet: Sheet, cells: pl.Series, options: FileOptions) -> np.ndarray:
-    """By the rules of `recommender.events.milliseconds`, and in the usual spellings of dates."""
+    """By the rules of `schema.events.milliseconds`, and in the usual spellings of dates."""
     numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
     if numbers.null_count() > cells.null_count():
         cells = without_blanks(cells)
@@ -46,9 +48,16 @@ def read_times(sheet: Sheet, cells: pl.Series, options: FileOptions) -> np.ndarr
     )
     sheet.flag(times < 0, "the timestamp {} is before 1970", cells)
     sheet.flag(
-        times > time.time() * 1000 + DAY_MS, "the timestamp {} is more than a day ahead", cells
+        times > _LAST_MILLISECOND,
+        "the timestamp {} is more than a day ahead, and after the year 2200",
+        cells,
     )
-    return times.fill_null(NO_TIME).to_numpy(writable=True)
+    now = int(time.time() * 1000)
+    ahead = (times > now + DAY_MS).fill_null(False)
+    if ahead.sum() > 1 and ahead.sum() >= _MOST_AHEAD * times.count():
+        sheet.flag(ahead, "the timestamp {} is more than a day ahead", cells)
+    sheet.note(ahead, "the timestamp is more than a day ahead", "given the present time")
+    return times.set(ahead, now).fill_null(NO_TIME).to_numpy(writable=True)
 
 
 def _of_numbers(
@@ -83,8 +92,7 @@ def _of_texts(sheet: Sheet, texts: pl.Series, options: FileOptions) -> pl.Series
     texts = texts.set(times.is_not_null(), None)
     if texts.null_count() == len(texts):
         return times
-    days = read_days(sheet, texts.str.replace(_CLOCK, " ").str.strip_chars(), texts, options)
-    times = times.fill_null(days * DAY_MS + _time_of_day(texts))
+    times = times.fill_null(read_dates(sheet, texts, options))
     rare = {}
     for text in texts.filter(times.is_null() & texts.str.contains(_RARE_ISO)).unique():
         with suppress(BadInput, OverflowError):
@@ -99,19 +107,3 @@ def _of_iso(texts: pl.Series) -> pl.Series:
     texts = texts.str.strip_suffix("+00:00")
     moments = texts.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False, cache=False)
     return moments.dt.epoch("ms")
-
-
-def _time_of_day(texts: pl.Series) -> pl.Series:
-    """Milliseconds after midnight UTC: 0 for a bare date, and null for an impossible time."""
-    hour, minute, second, hours, minutes = (
-        pl.col(part).cast(pl.Int64).fill_null(0)
-        for part in ("hour", "minute", "second", "hours", "minutes")
-    )
-    half = pl.col("half").str.to_lowercase()
-    possible = (hour < pl.when(half.is_null()).then(24).otherwise(13)) & (hours < 24)
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
-    offset = (hours * 60 + minutes) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    fraction = pl.col("fraction").str.pad_end(3, "0").str.head(3).cast(pl.Int64).fill_null(0)
-    total = ((hour * 60 + minute - offset) * 60 + second) * 1000 + fraction
-    clocks = texts.str.extract_groups(_CLOCK).struct.unnest()
-    return clocks.select(pl.when(possible, minute < 60, second < 60).then(total)).to_series()

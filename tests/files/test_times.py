@@ -1,12 +1,14 @@
+import time
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from matinee.files import FileOptions, read_events
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.event_table import NO_TIME
-from matinee.recommender.schema.events import milliseconds
+from matinee.recommender.schema.events import DAY_MS, milliseconds
 
 MOMENT = 1584224430000  # 2020-03-14 22:20:30 UTC
 MIDNIGHT = 1584144000000
@@ -36,6 +38,9 @@ def times(events):
         ("2020-03-14 22:20:30.25 UTC", MOMENT + 250),
         ("20200314T222030Z", MOMENT),
         ("14-Mar-20", MIDNIGHT),
+        ("14 Sept 2020", MIDNIGHT + 184 * DAY_MS),
+        ("2020-Mar-14 0:00 AM", MIDNIGHT),
+        ("2020-03-14 23:20:30 GMT+1", MOMENT),
         ("2020年3月14日", MIDNIGHT),
         ("20200314", MIDNIGHT),
         ("1.58422443E+09", MOMENT),
@@ -54,6 +59,11 @@ def test_usual_spellings(times, cell, expected):
         ("2020-03-14 25:00", "not a date"),
         ("2020-03-14 10:00 EST", "not a date"),
         ("10:20", "not a date"),
+        ("March 2020", "not a date"),
+        ("2020-123", "not a date"),
+        ("1.2.3", "not a date"),
+        ("14/03/2020 10:10:60", "not a date"),
+        ("14/03/2020 13:10 PM", "not a date"),
         ("-5", "before 1970"),
         ("1969-12-31", "before 1970"),
         ("2999-01-01", "more than a day ahead"),
@@ -75,6 +85,31 @@ def test_the_column_or_an_option_settles_the_order_of_day_and_month(times):
     assert times("01/02/2020", dates="day-first") == times("01.02.2020") == [february]
     with pytest.raises(BadInput, match="--dates"):
         times("14/03/2020", "03/14/2020")
+
+
+@pytest.mark.parametrize(("ahead", "others"), [(1, 0), (1, 3), (2, 199)])
+def test_a_few_rows_ahead_take_the_present_time(write, ahead, others):
+    rows = "1,1,view,2150-01-01\n" * ahead + "1,1,view,2020-03-14\n" * others
+    path, notes, start = write("user,item,type,timestamp\n" + rows), [], int(time.time() * 1000)
+    read = read_events(path, FileOptions(), report=notes.append).time.tolist()
+    assert all(start <= each <= time.time() * 1000 for each in read[:ahead])
+    assert read[ahead:] == [MIDNIGHT] * others
+    assert notes == [
+        f"{path}: the timestamp is more than a day ahead: "
+        f"{ahead} of {ahead + others} rows given the present time"
+    ]
+
+
+def test_many_rows_ahead_or_one_after_2200_refuse_the_file(times):
+    with pytest.raises(BadInput, match=r"line 2: .* a day ahead \(1 other row is bad too\)"):
+        times(*["2150-01-01"] * 2, *["2020-03-14"] * 198)
+    with pytest.raises(BadInput, match=r"line 2: .*after the year 2200"):
+        times("2200-01-02", *["2020-03-14"] * 200)
+
+
+def test_rows_less_than_a_day_ahead_keep_their_time(times):
+    soon = int(time.time() * 1000) + DAY_MS // 2
+    assert times(soon, soon) == [soon, soon]
 
 
 def test_small_numbers(times):
