@@ -1,114 +1,74 @@
-"""Three kinds of SVG chart. Series take their colours from the classes s0 to s3."""
+"""The report's SVG charts, drawn by Pygal and styled by style.css."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import Any
 from xml.etree.ElementTree import Element
+
+import pygal
+from pygal.etree import etree
+from pygal.style import Style
 
 from matinee.report.markup import tag
 
 # Values by series, then by label.
 Series = Mapping[str, Mapping[str, float]]
-WIDTH, HEIGHT, MARGIN = 520, 260, 24
-
-
-@dataclass(frozen=True)
-class Axis:
-    """Round ticks that cover some values, laid between two positions."""
-
-    ticks: list[float]
-    start: float
-    end: float
-
-    @classmethod
-    def covering(cls, values: list[float], start: float, end: float) -> "Axis":
-        low, high = min(values), max(values)
-        rough = (high - low) / 5 if high - low > 1e-6 else 0.1
-        power = 10 ** math.floor(math.log10(rough))
-        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-        first = math.floor(low / step)
-        last = max(math.ceil(high / step), first + 1)
-        return cls([step * count for count in range(first, last + 1)], start, end)
-
-    def at(self, value: float) -> float:
-        share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
-        return self.start + share * (self.end - self.start)
+_CONFIG = pygal.Config(
+    width=520,
+    height=260,
+    margin=12,
+    dots_size=4,
+    max_scale=8,
+    show_legend=False,
+    truncate_label=-1,
+    value_formatter=lambda tick: f"{round(tick, 6):,.9g}",
+    # Pygal leaves room for text of these sizes.
+    style=Style(label_font_size=12, major_label_font_size=12),
+)
+# Pygal would build lxml's elements where that is installed, and the page cannot hold those.
+etree.to_etree()
 
 
 def dots(series: Series, spreads: Series | None = None) -> Element:
     """A row for each label, with a dot for each series and a whisker for its spread."""
-    labels = _labels(series)
-    marks = [
-        (number, name, label, value, spreads[name][label] if spreads else 0.0)
-        for number, (name, values) in enumerate(series.items())
-        for label, value in values.items()
-    ]
-    ends = [max(value + side * spread, 0) for *_, value, spread in marks for side in (-1, 1)]
-    axis, bottom = Axis.covering(ends, 140, WIDTH - MARGIN), 22 * len(labels) + 4
-    rows = {label: 13 + 22 * place for place, label in enumerate(labels)}
-    parts = []
-    for tick in axis.ticks:
-        x = axis.at(tick)
-        parts += [_line(x, 0, x, bottom, "grid"), _text(f"{tick:g}", x, bottom + 16, "middle")]
-    for label, y in rows.items():
-        parts += [_line(axis.start, y, axis.end, y, "grid"), _text(label, 130, y + 4, "end")]
-    for number, name, label, value, spread in marks:
-        y, low = rows[label], max(value - spread, 0)
-        parts.append(_line(axis.at(low), y, axis.at(value + spread), y, f"s{number}"))
-        parts.append(_dot(axis.at(value), y, number, f"{label}, {name}: {value:.4f}"))
-    return _chart(parts, bottom + MARGIN, series)
+    points, ends = _points(series), []
+    for name, values in series.items():
+        for label, value in values.items():
+            spread = spreads[name][label] if spreads else 0
+            ends += [max(value - spread, 0), value + spread]
+            if spread:
+                points[name][label]["ci"] = {"low": ends[-2], "high": ends[-1]}
+    height = 22 * max(map(len, series.values())) + 50
+    chart = pygal.HorizontalLine(
+        _CONFIG, stroke=False, show_x_guides=True, height=height, range=(min(ends), max(ends))
+    )
+    return _draw(chart, points)
 
 
 def lines(series: Series) -> Element:
     """A line for each series, over evenly spaced labels."""
-    parts, axis, places = _frame([v for s in series.values() for v in s.values()], _labels(series))
-    for number, (name, values) in enumerate(series.items()):
-        points = " ".join(f"{places[label]:.1f},{axis.at(v):.1f}" for label, v in values.items())
-        parts.append(tag("polyline", points=points, class_=f"s{number}"))
-        for label, value in values.items():
-            hint = f"{name} at {label}: {value:.4f}"
-            parts.append(_dot(places[label], axis.at(value), number, hint))
-    return _chart(parts, HEIGHT, series)
+    return _draw(pygal.Line(_CONFIG), _points(series))
 
 
 def columns(counts: Mapping[str, int]) -> Element:
-    parts, axis, places = _frame([0, *counts.values()], list(counts))
-    width = min(0.7 * (WIDTH - 80) / len(counts), 60)
-    for label, count in counts.items():
-        x, y, hint = places[label] - width / 2, axis.at(count), tag("title", f"{label}: {count:,}")
-        parts.append(tag("rect", hint, x=x, y=y, width=width, height=axis.start - y, class_="s0"))
-    return _chart(parts, HEIGHT, {})
+    bars = {label: {"value": n, "tooltip": f"{label}: {n:,}"} for label, n in counts.items()}
+    chart = pygal.Bar(_CONFIG, x_label_rotation=60 if len(counts) > 12 else 0)
+    return _draw(chart, {"ratings": bars})
 
 
-def _frame(values: list[float], labels: list[str]) -> tuple[list[Element], Axis, dict[str, float]]:
-    axis, left = Axis.covering(values, HEIGHT - MARGIN, 10), 64
-    step = (WIDTH - left) / len(labels)
-    places = {label: left + step * (place + 0.5) for place, label in enumerate(labels)}
-    shown = labels[:: 1 if len(labels) <= 12 else 2]
-    parts = [_text(label, places[label], HEIGHT - 6, "middle") for label in shown]
-    for tick in axis.ticks:
-        y = axis.at(tick)
-        parts += [_line(left, y, WIDTH, y, "grid"), _text(f"{tick:,.9g}", left - 6, y + 4, "end")]
-    return parts, axis, places
+def _points(series: Series) -> dict[str, dict[str, Any]]:
+    return {
+        name: {at: {"value": v, "tooltip": f"{name}, {at}: {v:.4f}"} for at, v in values.items()}
+        for name, values in series.items()
+    }
 
 
-def _chart(parts: list[Element], height: float, series: Series) -> Element:
-    keys = (tag("span", name, class_=f"s{number}") for number, name in enumerate(series))
-    drawing = tag("svg", *parts, viewBox=f"0 0 {WIDTH} {height}", role="img")
+def _draw(chart: pygal.Graph, points: dict[str, dict[str, Any]]) -> Element:
+    chart.x_labels = list(dict.fromkeys(label for each in points.values() for label in each))
+    for name, each in points.items():
+        chart.add(name, [each.get(label) for label in chart.x_labels])
+    svg = chart.render_tree()
+    # Only the drawing, without Pygal's scripts and styles.
+    drawing = tag("svg", *svg.findall("g"), viewBox=svg.get("viewBox"), role="img")
+    # Pygal's own legend cannot wrap, and is cut off at the edge.
+    keys = (tag("span", name, class_=f"color-{number}") for number, name in enumerate(points))
     return tag("div", tag("p", *keys, class_="legend"), drawing)
-
-
-def _labels(series: Series) -> list[str]:
-    return list(dict.fromkeys(label for values in series.values() for label in values))
-
-
-def _line(x1: float, y1: float, x2: float, y2: float, style: str) -> Element:
-    return tag("line", x1=x1, y1=y1, x2=x2, y2=y2, class_=style)
-
-
-def _text(text: str, x: float, y: float, anchor: str) -> Element:
-    return tag("text", text, x=x, y=y, text_anchor=anchor)
-
-
-def _dot(x: float, y: float, number: int, hint: str) -> Element:
-    return tag("circle", tag("title", hint), cx=x, cy=y, r=4, class_=f"s{number}")

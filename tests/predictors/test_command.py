@@ -59,6 +59,8 @@ def test_every_predictor_is_scored_and_charted(ratings, films, tmp_path):
     page = report.read_text()
     assert page.count("<svg") == 9
     assert f"{methods['rsvd']['rmse']:.4f}" in page
+    assert f"<title>RMSE, rsvd: {methods['rsvd']['rmse']:.4f}</title>" in page
+    assert not re.search(r"http|url\(", page)
     assert "&lt;b&gt;ratings.csv" in page
     assert not re.search("<b>|<script|src=|href=|nan", page)
 
