@@ -11,10 +11,10 @@ import msgspec
 import polars as pl
 
 from matinee.files.columns import words
-from matinee.files.ids import unguarded
+from matinee.files.ids import as_text
 from matinee.files.numbers import NO_TEXT, read_numbers, without_blanks
 from matinee.files.options import FileOptions
-from matinee.files.sheet import Sheet, distinct, shown
+from matinee.files.sheet import Sheet, distinct, null_where, shown
 
 _OTHER_NAMES = {
     "genres": "genre listed_in",
@@ -47,9 +47,9 @@ _NOT_CONTENT = re.compile(
     r"|(imdb|tmdb|movie|item|user)id|(created|updated|modified)_(at|on)|unnamed_\d+|index_level_\d+"
     r"|original_title|"
 )
-_ADDRESS = r"(?i)^(?:https?://|www\.)\S+$|^\S+\.(?:jpe?g|png|webp|gif)$"
+_URL_OR_IMAGE = r"(?i)^(?:https?://|www\.)\S+$|^\S+\.(?:jpe?g|png|webp|gif)$"
 _UNIT = r"^(?:[$€£¥₹]|USD|EUR|GBP)\s*|\s*(?:[$€£¥₹%]|USD|EUR|GBP|min(?:ute)?s?|k?g|[cm]m|ml|lbs?)$"
-_TRUTHS = {"true": True, "false": False, "yes": True, "no": False}
+_BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
 # Free-form objects have thousands of field names between them, most used once.
 _FIELDS_PER_OBJECT = 100
 _NO_GENRE = "(no genres listed)"
@@ -67,19 +67,17 @@ def read_attribute(
     sheet: Sheet, column: int, name: str, options: FileOptions, split: bool
 ) -> Iterator[tuple[str, list[Any]]]:
     """The attributes in one column, each with a value or None for every row."""
-    cells = sheet.cells(column)
-    cells = cells.set(cells.str.contains(NO_TEXT).fill_null(False), None)
-    if 2 * cells.str.contains(_ADDRESS).sum() >= cells.count():
+    cells = null_where(sheet.cells(column), NO_TEXT)
+    if 2 * cells.str.contains(_URL_OR_IMAGE).sum() >= cells.count():
         return
-    if name == "adult" or cells.str.to_lowercase().drop_nulls().is_in(list(_TRUTHS)).all():
-        yield name, truths(cells).to_list()
+    if name == "adult" or cells.str.to_lowercase().drop_nulls().is_in(list(_BOOLEANS)).all():
+        yield name, booleans(cells).to_list()
         return
     is_text = name in _LISTS | _LISTS_WITH_COMMAS | _PROSE or _GROUP_ID.fullmatch(name)
     if not is_text and (numbers := _numbers(sheet, cells, name, options)):
         yield name, numbers
         return
-    texts, rows = distinct(cells if sheet.exact else unguarded(cells, cells))
-    texts = texts.str.normalize("NFC")
+    texts, rows = distinct(as_text(sheet, cells))
     separator = _separator(texts, name) if split else None
     parsed = [_parse(text, name, separator) for text in texts]
     broken = pl.Series([value is None for value in parsed]).gather(rows)
@@ -90,8 +88,8 @@ def read_attribute(
         yield part, [values[row] for row in rows.tolist()]
 
 
-def truths(cells: pl.Series) -> pl.Series:
-    spellings = {**_TRUTHS, "1": True, "0": False, "y": True, "n": False, "t": True, "f": False}
+def booleans(cells: pl.Series) -> pl.Series:
+    spellings = {**_BOOLEANS, "1": True, "0": False, "y": True, "n": False, "t": True, "f": False}
     text = cells.str.to_lowercase().str.strip_suffix(".0")
     return text.replace_strict(spellings, default=None, return_dtype=pl.Boolean)
 
@@ -159,7 +157,7 @@ def _literal(text: str) -> Any:
 
 
 def _flatten(name: str, value: list | dict) -> dict[str, Any]:
-    """Objects stand for their names. Of a TMDb crew, the directors and the writers count."""
+    """Objects become their names. Of a TMDb crew, only directors and writers are kept."""
     if isinstance(value, dict) and "name" not in value:
         return {
             f"{name}_{part}": inner

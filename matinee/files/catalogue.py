@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from matinee.files.attributes import attribute_name, read_attribute, truths
+from matinee.files.attributes import attribute_name, booleans, read_attribute
 from matinee.files.columns import Kind, item_roles, names_events
-from matinee.files.ids import unguarded
+from matinee.files.ids import as_text
 from matinee.files.links import TMDB, Source
 from matinee.files.numbers import without_blanks
 from matinee.files.options import FileOptions
-from matinee.files.sheet import Sheet, distinct
+from matinee.files.sheet import Sheet, distinct, null_where
 from matinee.files.times import SERIAL_EPOCH
 from matinee.recommender.schema.errors import BadInput
 
@@ -25,8 +25,8 @@ _GENRE_FLAGS = (
 )
 _U_ITEM = ["movieId", "title", "release date", "", "", "", *_GENRE_FLAGS]
 _RELEASE_DATES = {"releasedate", "released", "firstairdate", "publicationdate", "datepublished"}
-_SWITCHES = ("hidden", "deleted")
-_BOOKKEEPING = ("status", "video")
+_BOOLEAN_FIELDS = ("hidden", "deleted")
+_TMDB_IGNORED = ("status", "video")
 # TMDb writes 0 where it does not know.
 _UNKNOWN_AT_ZERO = ("budget", "revenue", "runtime", "vote_average")
 _YEAR_IN_TITLE = r"\(((?:1[5-9]|20)[0-9]{2})(?:[-–] ?[0-9]{0,4})?\)+$"
@@ -55,9 +55,7 @@ def read_columns(source: Source, options: FileOptions) -> tuple[Columns, Columns
         raise BadInput(f"{sheet.path} holds users' ratings: give it without --items")
     rest = {at: name for at, name in enumerate(keys) if at not in source.roles.values()}
     released = [at for at, name in rest.items() if name in _RELEASE_DATES]
-    titles = sheet.cells(source.roles.get("title")).replace("\\N", None)
-    titles = titles if sheet.exact else unguarded(titles, titles)
-    titles = titles.str.normalize("NFC")
+    titles = as_text(sheet, sheet.cells(source.roles.get("title")).replace("\\N", None))
     years = _years(sheet, source.roles.get("year"), strict=True)
     years = years.fill_null(titles.str.extract(_YEAR_IN_TITLE).cast(pl.Int64))
     for column in released:
@@ -75,28 +73,26 @@ def read_columns(source: Source, options: FileOptions) -> tuple[Columns, Columns
         rest = {}
     for column, heading in rest.items():
         name = attribute_name(sheet.names[column])
-        if heading in _SWITCHES:
+        if heading in _BOOLEAN_FIELDS:
             cells = sheet.cells(column)
-            sheet.flag(
-                truths(cells).is_null() & cells.is_not_null(),
-                f"`{heading}` is {{}}, not true or false",
-                cells,
-            )
-            fields[heading] = truths(cells).to_list()
+            parsed = booleans(cells)
+            unread = parsed.is_null() & cells.is_not_null()
+            sheet.flag(unread, f"`{heading}` is {{}}, not true or false", cells)
+            fields[heading] = parsed.to_list()
         elif heading == "attributes" and sheet.cells(column).str.starts_with("{").all():
             fields[heading] = sheet.cells(column).to_list()
         elif name and column not in released and (name == "tags" or not by_user):
             for part, values in read_attribute(sheet, column, name, options, split=not by_user):
-                attributes[part] = _either(attributes.get(part), values)
-    if source.id_index == TMDB:
-        attributes = {name: attributes[name] for name in attributes if name not in _BOOKKEEPING}
+                attributes[part] = _merge_columns(attributes.get(part), values)
+    if source.id_system == TMDB:
+        attributes = {name: attributes[name] for name in attributes if name not in _TMDB_IGNORED}
         for name in attributes.keys() & _UNKNOWN_AT_ZERO:
             attributes[name] = [value or None for value in attributes[name]]
     sheet.check()
     return fields, attributes
 
 
-def _either(first: list[Any] | None, second: list[Any]) -> list[Any]:
+def _merge_columns(first: list[Any] | None, second: list[Any]) -> list[Any]:
     """Two columns under one plain name, such as genre and genres, as one."""
     if first is None:
         return second
@@ -107,8 +103,7 @@ def _either(first: list[Any] | None, second: list[Any]) -> list[Any]:
 
 
 def _years(sheet: Sheet, column: int | None, strict: bool) -> pl.Series:
-    cells = without_blanks(sheet.cells(column))
-    cells = cells.set(cells.is_in(["0", "0.0"]).fill_null(False), None)
+    cells = null_where(without_blanks(sheet.cells(column)), r"^0(?:\.0)?$")
     texts, rows = distinct(cells.str.normalize("NFKC"))
     years = pl.Series([_year(text) for text in texts], dtype=pl.Int64).gather(rows)
     if strict:

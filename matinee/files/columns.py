@@ -9,7 +9,7 @@ from matinee.files.sheet import Sheet, shown
 from matinee.recommender.schema.errors import BadInput
 
 _USERS = "user customer visitor member reviewer viewer client account profile person"
-_THINGS = "item movie film product book anime show game song track video article content business"
+_ITEMS = "item movie film product book anime show game song track video article content business"
 _CODES = "sku stockcode asin parentasin isbn tconst const imdbid imdbtitleid tmdbid"
 
 
@@ -17,10 +17,10 @@ def _ending(stems: str, *ends: str) -> str:
     return " ".join(stem + end for end in ends for stem in stems.split())
 
 
-_ITEM_IDS = f"itemid item {_ending(_THINGS, 'id')}"
-_ITEM_CODES = f"{_ending(_THINGS, 'code', 'no', 'number')} {_CODES}"
+_ITEM_IDS = f"itemid item {_ending(_ITEMS, 'id')}"
+_ITEM_CODES = f"{_ending(_ITEMS, 'code', 'no', 'number')} {_CODES}"
 # These hold an item's id only where no other column does.
-_ITEM_NAMES = f"{_THINGS} title movietitle itemname productname"
+_ITEM_NAMES = f"{_ITEMS} title movietitle itemname productname"
 
 QUANTITIES = "quantity qty"
 COUNTS = (
@@ -28,7 +28,7 @@ COUNTS = (
     f"listencount listeningcount scrobbles {QUANTITIES}"
 )
 # These are as often a fact about the item, so they count only where nothing else types the rows.
-VAGUE_COUNTS = (
+POSSIBLE_COUNTS = (
     "weight frequency freq streams views viewcount clicks clickcount visits purchases "
     "purchasecount playtime playtimeforever hours hoursplayed minutesplayed msplayed"
 )
@@ -109,7 +109,7 @@ def event_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
     if "item" not in roles and "item" not in named:
         roles |= _match({"item": _ITEM_NAMES}, free, {})
     if not roles.keys() & {"rating", "type", "count"} and "count" not in named:
-        roles |= _match({"count": VAGUE_COUNTS}, free, {})
+        roles |= _match({"count": POSSIBLE_COUNTS}, free, {})
     return roles
 
 

@@ -15,7 +15,7 @@ PLAY = "play"
 MOST_STARS = 10
 
 
-class Retyping(NamedTuple):
+class TypeOverride(NamedTuple):
     """Rows that become events of this type, with no stars. With no type, they are no events."""
 
     rows: np.ndarray
@@ -38,7 +38,7 @@ def are_counts(values: np.ndarray) -> bool:
     return len(large) >= 3 and are_whole(values) and has_heavy_tail(values)
 
 
-def as_counts(counts: np.ndarray, name: str, options: FileOptions) -> list[Retyping]:
+def as_counts(counts: np.ndarray, name: str, options: FileOptions) -> list[TypeOverride]:
     """For rows that have no type of their own. NaN marks the other rows."""
     return [_happened(counts, name, options), _never_happened(counts, name)]
 
@@ -50,8 +50,8 @@ def read_count_column(
     untyped: np.ndarray,
     counted: np.ndarray,
     options: FileOptions,
-) -> list[Retyping]:
-    """What the column says of the `counted` rows. Those that are `untyped` rest on it alone."""
+) -> list[TypeOverride]:
+    """What the column says of the `counted` rows. The `untyped` ones have nothing else."""
     name, cells = sheet.names[column], sheet.cells(column)
     # Only a count's sign is used, and 1,234 has the same with either decimal mark.
     numbers = read_numbers(sheet, cells, replace(options, decimal="point"))
@@ -68,9 +68,10 @@ def read_count_column(
     return [plays, _never_happened(counts, name)]
 
 
-def _happened(counts: np.ndarray, name: str, options: FileOptions) -> Retyping:
-    return Retyping(counts > 0, options.type or PLAY, f"{shown(name)} holds counts, not ratings")
+def _happened(counts: np.ndarray, name: str, options: FileOptions) -> TypeOverride:
+    reason = f"{shown(name)} holds counts, not ratings"
+    return TypeOverride(counts > 0, options.type or PLAY, reason)
 
 
-def _never_happened(counts: np.ndarray, name: str) -> Retyping:
-    return Retyping(counts <= 0, None, f"{shown(name)} is 0 or less")
+def _never_happened(counts: np.ndarray, name: str) -> TypeOverride:
+    return TypeOverride(counts <= 0, None, f"{shown(name)} is 0 or less")

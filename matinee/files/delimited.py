@@ -10,9 +10,9 @@ from pathlib import Path
 import polars as pl
 
 from matinee.files.columns import Kind
-from matinee.files.grid import HEAD_ROWS, find_header, tidy
 from matinee.files.options import FileOptions
-from matinee.files.sheet import MAX_COLUMNS, Sheet, check_grid
+from matinee.files.sheet import MAX_COLUMNS, Sheet, check_shape
+from matinee.files.table_detection import HEAD_ROWS, drop_non_data, find_header
 from matinee.recommender.schema.errors import BadInput
 
 _SEPARATORS = ("::", "\t", ",", ";", "|", " ")
@@ -40,7 +40,7 @@ def read_delimited(text: str, path: Path, kind: Kind, options: FileOptions) -> S
         raise BadInput(f"{path} is empty")
     # The spare column catches a row with too many cells.
     separator, width = header.separator, len(header.names) + 1
-    check_grid(path, text.count("\n"), width, len(text))
+    check_shape(path, text.count("\n"), width, len(text))
     start = sum(len(row) + 1 for row in head[: header.body])
     body, skipped = text[start:] if header.score else "", text.count("\n", 0, start)
     # MovieLens and IMDb quote nothing, and their titles may start with a quotation mark.
@@ -53,7 +53,8 @@ def read_delimited(text: str, path: Path, kind: Kind, options: FileOptions) -> S
         quoted, regular = False, True
     cells = _split_fast(body, separator, width, quoted) if regular and separator != " " else None
     columns, lines = cells or _split_slowly(body, separator, width, quoted, path, skipped)
-    return tidy(Sheet(path, header.names, columns, lines + skipped, separator=header.separator))
+    sheet = Sheet(path, header.names, columns, lines + skipped, separator=header.separator)
+    return drop_non_data(sheet)
 
 
 def _split_line(line: str, separator: str) -> list[str]:

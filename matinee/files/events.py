@@ -8,22 +8,22 @@ import polars as pl
 
 from matinee.files.columns import (
     EVENT_ROLES,
-    VAGUE_COUNTS,
+    POSSIBLE_COUNTS,
     Kind,
     Roles,
     event_roles,
     find_roles,
     key,
 )
-from matinee.files.counts import PLAY, Retyping, read_count_column
-from matinee.files.evidence import RatingColumn
+from matinee.files.counts import PLAY, TypeOverride, read_count_column
 from matinee.files.formats import read_sheet
-from matinee.files.grid import NUMBER
-from matinee.files.ids import read_ids, unguarded
+from matinee.files.ids import read_ids, unescaped
 from matinee.files.numbers import read_numbers, without_blanks
 from matinee.files.options import FileOptions
+from matinee.files.rating_column import RatingColumn
 from matinee.files.scales import WIDEST_SCALE, StoreScale, infer_scale, outside
 from matinee.files.sheet import Sheet, distinct, shown
+from matinee.files.table_detection import NUMBER
 from matinee.files.times import read_times
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.event_table import EventTable
@@ -61,27 +61,27 @@ def read_events(
     known = [*types, UNRATE]
     written = _read_types(sheet, roles.get("type"), known, options)
     time = read_times(sheet, _time_cells(sheet, roles), options)
-    kind, rating, retypings = _read_evidence(sheet, roles, written, types, store, options)
-    for rows, name, reason in retypings:
-        kind[rows], rating[rows] = known.index(name) if name else _NO_EVENT, np.nan
+    codes, rating, overrides = _read_types_and_ratings(sheet, roles, written, types, store, options)
+    for rows, name, reason in overrides:
+        codes[rows], rating[rows] = known.index(name) if name else _NO_EVENT, np.nan
         sheet.note(rows, reason, f"read as `{name}` events" if name else "left out")
     scale = options.scale or (store.scale if store else None)
     _check_scale(sheet, rating, scale, sheet.cells(roles.get("rating")))
     sheet.check()
     for note in sheet.notes:
         report(note)
-    kept = kind != _NO_EVENT
+    kept = codes != _NO_EVENT
     if not kept.all():
         user_ids, user = distinct(user_ids.gather(user[kept]))
         item_ids, item = distinct(item_ids.gather(item[kept]))
-    type_names, kind = distinct(pl.Series(known).gather(kind[kept]))
+    type_names, codes = distinct(pl.Series(known).gather(codes[kept]))
     return EventTable(
         user_ids.to_list(),
         item_ids.to_list(),
         type_names.to_list(),
         user,
         item,
-        kind.astype(np.uint8),
+        codes.astype(np.uint8),
         rating[kept].astype(np.float32),
         time[kept],
         scale or infer_scale(rating[~np.isnan(rating)]),
@@ -91,10 +91,10 @@ def read_events(
 def _find_roles(sheet: Sheet, options: FileOptions) -> Roles:
     roles = find_roles(sheet, _EVENTS, options.columns, EVENT_ROLES)
     if "count" in roles:
-        is_vague = key(sheet.names[roles["count"]]) in VAGUE_COUNTS.split()
+        is_uncertain = key(sheet.names[roles["count"]]) in POSSIBLE_COUNTS.split()
         if roles["count"] == roles.get("rating"):
             del roles["rating"]
-        elif is_vague and options.type and "count" not in options.columns:
+        elif is_uncertain and options.type and "count" not in options.columns:
             del roles["count"]
     if not (roles.keys() & {"rating", "count", "type"} or options.type):
         raise BadInput(
@@ -112,7 +112,7 @@ def _read_types(
         raise BadInput(f"--type {shown(options.type)} is not one of {', '.join(known)}")
     cells = sheet.cells(column)
     written, rows = distinct(cells)
-    written = unguarded(written, written)
+    written = unescaped(written, written)
     spellings = {name.lower(): name for name in known} | {"": ""}
     names = written.zip_with(
         written.is_in(known), written.str.to_lowercase().replace_strict(spellings, default=None)
@@ -128,35 +128,35 @@ def _read_types(
     return np.array([positions[name] for name in names.fill_null(UNRATE)], np.int16)[rows]
 
 
-def _read_evidence(
+def _read_types_and_ratings(
     sheet: Sheet,
     roles: Roles,
     written: np.ndarray,
     types: Mapping[str, EventType],
     store: StoreScale | None,
     options: FileOptions,
-) -> tuple[np.ndarray, np.ndarray, list[Retyping]]:
+) -> tuple[np.ndarray, np.ndarray, list[TypeOverride]]:
     """Each row's type and rating as they are written, and the rows that mean something else."""
     known, stars = [*types, UNRATE], sheet.cells(roles.get("rating"))
-    takes_stars = np.array([kind.weight == "rating" for kind in types.values()] + [False])
+    takes_stars = np.array([each.weight == "rating" for each in types.values()] + [False])
     untyped = written == _UNTYPED
-    kind = np.where(untyped, known.index(RATE), written)
+    codes = np.where(untyped, known.index(RATE), written)
     unrated = np.zeros(len(sheet), bool)
     if options.type or "count" in roles:
         unrated = untyped & without_blanks(stars).is_null().to_numpy()
-        kind[unrated] = known.index(options.type or PLAY)
-    rated = takes_stars[kind]
+        codes[unrated] = known.index(options.type or PLAY)
+    rated = takes_stars[codes]
     rating = _read_ratings(sheet, stars, pl.Series(rated), options)
-    retypings = []
+    overrides = []
     if "rating" in roles:
         declared = (rated & ~untyped).any() or takes_stars[known.index(options.type or UNRATE)]
         name = sheet.names[roles["rating"]]
         column = RatingColumn(sheet, name, rating, options, store, declared, bool(unrated.any()))
-        retypings += column.retypings()
+        overrides += column.overrides()
     if "count" in roles:
-        counted = ~rated & (kind != known.index(UNRATE))
-        retypings += read_count_column(sheet, roles["count"], kind, unrated, counted, options)
-    return kind, rating, retypings
+        counted = ~rated & (codes != known.index(UNRATE))
+        overrides += read_count_column(sheet, roles["count"], codes, unrated, counted, options)
+    return codes, rating, overrides
 
 
 def _read_ratings(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from matinee.files.ids import guarded
+from matinee.files.ids import escaped
 from matinee.files.times import LIKE_DATE, LIKE_SERIAL
 from matinee.recommender.schema.event_table import NO_TIME
 
@@ -40,7 +40,7 @@ def format_events(batches: Iterable[EventBatch]) -> Iterator[bytes]:
 
 def _texts(texts: Texts) -> pl.Series:
     values = texts.tolist() if isinstance(texts, np.ndarray) else texts
-    return guarded(pl.Series(values, dtype=pl.String))
+    return escaped(pl.Series(values, dtype=pl.String))
 
 
 def _seconds(times: pl.Series) -> pl.Series:
@@ -48,5 +48,5 @@ def _seconds(times: pl.Series) -> pl.Series:
     whole = times // 1000
     text = whole.cast(pl.String) + fraction.replace(".000", "")
     # A leading zero keeps these few seconds of 1970 from being read as a date.
-    doubtful = whole.is_between(*LIKE_SERIAL) | whole.is_between(*LIKE_DATE)
-    return ("0" + text).zip_with(doubtful.fill_null(False), text)
+    ambiguous = whole.is_between(*LIKE_SERIAL) | whole.is_between(*LIKE_DATE)
+    return ("0" + text).zip_with(ambiguous.fill_null(False), text)

@@ -6,9 +6,9 @@ from pathlib import Path
 from matinee.files.columns import Kind
 from matinee.files.delimited import read_delimited
 from matinee.files.options import FileOptions
+from matinee.files.raw_bytes import decode, read_bytes
 from matinee.files.records import read_json, read_parquet
 from matinee.files.sheet import Sheet
-from matinee.files.unpacking import decode, read_bytes
 from matinee.files.workbook import read_workbook
 from matinee.recommender.schema.errors import BadInput
 

@@ -1,10 +1,10 @@
-"""Ids in cells, and the apostrophe that carries any id through a spreadsheet unchanged."""
+"""Ids in cells, and the apostrophe that escapes a text so that a spreadsheet keeps it."""
 
 import numpy as np
 import polars as pl
 
-from matinee.files.grid import TOTAL
 from matinee.files.sheet import Sheet, distinct, stripped
+from matinee.files.table_detection import TOTAL
 from matinee.recommender.schema import limits
 
 SPREADSHEET_ERROR = r"#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)"
@@ -12,17 +12,22 @@ _NO_ID = rf"{SPREADSHEET_ERROR}|\\N"
 _WHOLE = r"[0-9]+\.0+"
 _ROUNDED = r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+"
 # What a spreadsheet would run, and what `read_ids` would change or refuse.
-_FRAGILE = rf"(?s:[=+\-@＝＋－＠\s\x00].*|.*[\s\x00]|{_WHOLE}|{_ROUNDED}|{_NO_ID}|{TOTAL})"
+_NEEDS_ESCAPE = rf"(?s:[=+\-@＝＋－＠\s\x00].*|.*[\s\x00]|{_WHOLE}|{_ROUNDED}|{_NO_ID}|{TOTAL})"
 
 
-def guarded(texts: pl.Series) -> pl.Series:
-    """Fragile texts behind an apostrophe. Those that look guarded already get one more."""
-    return ("'" + texts).zip_with(texts.str.contains(rf"\A'*{_FRAGILE}\z"), texts)
+def escaped(texts: pl.Series) -> pl.Series:
+    """With an apostrophe in front where needed. A text that looks escaped already gets one more."""
+    return ("'" + texts).zip_with(texts.str.contains(rf"\A'*{_NEEDS_ESCAPE}\z"), texts)
 
 
-def unguarded(cells: pl.Series, otherwise: pl.Series) -> pl.Series:
-    """Undoes `guarded`. A text such as 'Tis needed no guard, so its apostrophe is its own."""
-    return cells.str.slice(1).zip_with(cells.str.contains(rf"\A'+{_FRAGILE}\z"), otherwise)
+def unescaped(cells: pl.Series, otherwise: pl.Series) -> pl.Series:
+    """Undoes `escaped`. A text such as 'Tis needed no escape, so its apostrophe is its own."""
+    return cells.str.slice(1).zip_with(cells.str.contains(rf"\A'+{_NEEDS_ESCAPE}\z"), otherwise)
+
+
+def as_text(sheet: Sheet, cells: pl.Series) -> pl.Series:
+    """Titles and other wording: unescaped, and with accents in composed form."""
+    return (cells if sheet.exact else unescaped(cells, cells)).str.normalize("NFC")
 
 
 def read_ids(sheet: Sheet, column: int, role: str) -> tuple[pl.Series, np.ndarray]:
@@ -44,7 +49,7 @@ def read_ids(sheet: Sheet, column: int, role: str) -> tuple[pl.Series, np.ndarra
         # Beside 2.1, an id 2.0 is written as it was meant.
         if not bare.str.contains(r"^[0-9]+\.[0-9]*[1-9][0-9]*$").any():
             bare = bare.str.replace(r"^([0-9]+)\.0+$", "${1}")
-        ids = unguarded(ids, bare)
+        ids = unescaped(ids, bare)
     flag(ids == "", f"the {role} is missing")
     flag(
         ids.str.len_bytes() > limits.ID_BYTES,

@@ -24,7 +24,7 @@ _ATTRIBUTES = msgspec.json.Decoder(Record)
 
 
 def read_items(paths: Iterable[Path | str], options: FileOptions) -> list[Record]:
-    """Merge patches for the items topic. Of two values the later stands, and lists are joined."""
+    """Merge patches for the items topic. Of two values the later wins, and lists are joined."""
     sheets = [read_sheet(Path(path), ITEMS, options) for path in paths]
     sources = [
         Source(each, find_roles(each, ITEMS, options.columns, ITEM_ROLES)) for each in sheets
@@ -74,7 +74,7 @@ def _finish(record: Record) -> None:
     for name, values in attributes.items():
         if isinstance(values, list) and not any(isinstance(each, list | dict) for each in values):
             attributes[name] = list(dict.fromkeys(values))
-            # A much-loved film collects tags without end, and its commonest say the most.
+            # A popular film has more tags than an attribute may hold, so keep the commonest.
             if name == "tags" and len(attributes[name]) > limits.VALUES_PER_ATTRIBUTE:
                 commonest = Counter(values).most_common(limits.VALUES_PER_ATTRIBUTE)
                 attributes[name] = [tag for tag, _ in commonest]

@@ -1,4 +1,4 @@
-"""Brings files that number films differently onto one set of ids."""
+"""Joins catalogue files that use different ids: the catalogue's own, TMDb's and IMDb's."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from matinee.files.sheet import Sheet
 from matinee.recommender.schema.errors import BadInput
 
 OWN, TMDB, IMDB = "own", "TMDb", "IMDb"
-_NUMBERINGS = {"tmdbid": TMDB, "imdbid": IMDB, "imdbtitleid": IMDB, "tconst": IMDB, "const": IMDB}
+_ID_SYSTEMS = {"tmdbid": TMDB, "imdbid": IMDB, "imdbtitleid": IMDB, "tconst": IMDB, "const": IMDB}
 _TMDB_COLUMNS = {"originaltitle", "voteaverage", "posterpath", "productioncompanies", "crew"}
 _CREDITS = {"", "movieid", "title", "cast", "crew"}
 
@@ -27,17 +27,17 @@ class Source:
         return [key(name) for name in self.sheet.names]
 
     @property
-    def id_index(self) -> str:
+    def id_system(self) -> str:
         """Whose ids the file uses."""
         keys, column = set(self.keys), self.keys[self.roles["id"]]
         is_credits = column == "movieid" and {"cast", "crew"} <= keys <= _CREDITS
         is_tmdb = column == "id" and (keys & _TMDB_COLUMNS or keys == {"id", "keywords"})
-        return TMDB if is_credits or is_tmdb else _NUMBERINGS.get(column, OWN)
+        return TMDB if is_credits or is_tmdb else _ID_SYSTEMS.get(column, OWN)
 
     @property
     def only_links(self) -> bool:
         others = [name for at, name in enumerate(self.keys) if name and at != self.roles["id"]]
-        return bool(others) and all(name in _NUMBERINGS for name in others)
+        return bool(others) and all(name in _ID_SYSTEMS for name in others)
 
     def ids(self) -> pl.Series:
         ids, rows = read_ids(self.sheet, self.roles["id"], "id")
@@ -48,22 +48,22 @@ class Source:
 def link(sources: list[Source]) -> list[tuple[Source, list[list[str]]]]:
     """Each file with the items that each of its rows describes; the catalogue's own come last.
 
-    Rows of other numberings that nothing links to are dropped: their ids would name other items.
+    Rows of other id systems that nothing links to are dropped: their ids would name other items.
     """
-    numberings = [source.id_index for source in sources]
-    main = OWN if OWN in numberings else numberings[0]
-    own = [source for source in sources if source.id_index == main]
+    id_systems = [source.id_system for source in sources]
+    main = OWN if OWN in id_systems else id_systems[0]
+    own = [source for source in sources if source.id_system == main]
     linked, unlinked = [], []
     for source in sources:
-        if source.id_index == main:
+        if source.id_system == main:
             continue
-        if items := _links(own, source.id_index) or _links_back(source, main):
+        if items := _links(own, source.id_system) or _links_back(source, main):
             numbers = _number(source.ids())
             source.sheet.keep(numbers.is_in(list(items)).fill_null(False))
             linked.append((source, [items[number] for number in numbers if number in items]))
         elif any(each.keys[:3] == ["movieid", "title", "genres"] for each in own):
             raise BadInput(
-                f"{source.sheet.path} has {source.id_index} ids, which are not those of "
+                f"{source.sheet.path} has {source.id_system} ids, which are not those of "
                 f"{own[0].sheet.path}: give links.csv too, or, if they are the same, "
                 "rename its id column to `item`"
             )
@@ -75,14 +75,14 @@ def link(sources: list[Source]) -> list[tuple[Source, list[list[str]]]]:
     return linked + [(source, [[item] for item in source.ids()]) for source in described]
 
 
-def _links(own: list[Source], id_index: str) -> dict[str, list[str]]:
-    """The catalogue's items under their numbers in another numbering."""
+def _links(own: list[Source], id_system: str) -> dict[str, list[str]]:
+    """The catalogue's items under their numbers in another id system."""
     pairs: list[tuple[str | None, str | None]] = []
     for source in own:
         ids = source.ids()
-        if (column := _column(source, id_index)) is not None:
+        if (column := _column(source, id_system)) is not None:
             pairs += zip(_number(source.sheet.cells(column)), ids, strict=True)
-        elif id_index == IMDB and _are_imdb_numbers(ids):
+        elif id_system == IMDB and _are_imdb_numbers(ids):
             pairs += zip(_number(ids), ids, strict=True)
     return _grouped(pairs)
 
@@ -94,8 +94,8 @@ def _links_back(source: Source, main: str) -> dict[str, list[str]]:
     return _grouped(list(zip(_number(source.ids()), source.sheet.cells(column), strict=True)))
 
 
-def _column(source: Source, id_index: str) -> int | None:
-    found = (at for at, name in enumerate(source.keys) if _NUMBERINGS.get(name) == id_index)
+def _column(source: Source, id_system: str) -> int | None:
+    found = (at for at, name in enumerate(source.keys) if _ID_SYSTEMS.get(name) == id_system)
     return next(found, None)
 
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from matinee.files.ids import SPREADSHEET_ERROR
 from matinee.files.options import FileOptions
-from matinee.files.sheet import Sheet
+from matinee.files.sheet import Sheet, null_where
 
 # What programs write in a text column for "no value". NA is left out: it is also a country.
 NO_TEXT = rf"^(?:\\N|(?i:n/a|nan|null|<na>)|{SPREADSHEET_ERROR})$"
@@ -22,7 +22,7 @@ _WITH_POINT, _WITH_COMMA = _written(".", ","), _written(",", ".")
 
 def without_blanks(cells: pl.Series) -> pl.Series:
     """For a column of numbers or dates: null in place of NA and its like."""
-    return cells.set(cells.str.contains(_NO_VALUE).fill_null(False), None)
+    return null_where(cells, _NO_VALUE)
 
 
 def read_numbers(sheet: Sheet, cells: pl.Series, options: FileOptions) -> pl.Series:
@@ -32,8 +32,8 @@ def read_numbers(sheet: Sheet, cells: pl.Series, options: FileOptions) -> pl.Ser
     between semicolons, the separator of places where the point groups thousands.
     """
     numbers = cells.cast(pl.Float64, strict=False)
-    doubtful_point = options.decimal == "comma" or sheet.separator == ";"
-    if numbers.null_count() > cells.null_count() or doubtful_point:
+    ambiguous_point = options.decimal == "comma" or sheet.separator == ";"
+    if numbers.null_count() > cells.null_count() or ambiguous_point:
         numbers = _read_local(sheet, cells, options)
     return numbers.set(~numbers.is_finite().fill_null(True), None)
 

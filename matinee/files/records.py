@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from matinee.files.sheet import Sheet, check_grid
-from matinee.files.unpacking import check_unpacked
+from matinee.files.raw_bytes import check_unpacked
+from matinee.files.sheet import Sheet, check_shape
 from matinee.recommender.schema.errors import BadInput
 
-_JSON_FAULTS = (msgspec.DecodeError, UnicodeError, RecursionError)
+_JSON_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
 _ENCODER = msgspec.json.Encoder()
 
@@ -29,7 +29,7 @@ def read_json(text: str, path: Path) -> Sheet:
         lines, records = zip(*batch, strict=True)
         columns, rows = [pl.Series("line", lines)], rows + len(batch)
         present = dict.fromkeys(chain.from_iterable(records))
-        check_grid(path, rows, len(names.keys() | present), 10 * len(text))
+        check_shape(path, rows, len(names.keys() | present), 10 * len(text))
         for name in present:
             column = str(names.setdefault(name, len(names)))
             columns.append(_texts([record.get(name) for record in records]).alias(column))
@@ -44,7 +44,7 @@ def read_parquet(data: bytes, path: Path) -> Sheet:
     try:
         scan = pl.scan_parquet(io.BytesIO(data))
         rows, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
-        check_grid(path, rows, width)
+        check_shape(path, rows, width)
         check_unpacked(path, rows * width, len(data))
         frame = scan.collect()
         columns = [_as_text(column) for column in frame.get_columns()]
@@ -60,14 +60,14 @@ def _lines(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         if not line.isspace():
             try:
                 yield number, _OBJECT.decode(line)
-            except _JSON_FAULTS as error:
+            except _JSON_ERRORS as error:
                 raise BadInput(f"{path}, line {number}: not one JSON object: {error}") from None
 
 
 def _array(text: str, path: Path) -> Iterable[tuple[int, dict[str, Any]]]:
     try:
         return enumerate(msgspec.json.decode(text, type=list[dict[str, Any]]), 1)
-    except _JSON_FAULTS as error:
+    except _JSON_ERRORS as error:
         place = re.search(r"\(byte (\d+)\)", str(error))
         line = text.encode()[: int(place[1])].count(b"\n") + 1 if place else None
         where = f"{path}, line {line}" if line else path

@@ -11,7 +11,7 @@ from matinee.recommender.schema.errors import BadInput
 MAX_COLUMNS = 2_000
 MAX_CELLS = 500_000_000
 # A small file can span a huge, empty grid, and every cell of it would take memory.
-_FREE_CELLS = 20_000_000
+_ALWAYS_ALLOWED_CELLS = 20_000_000
 _PADDING = " \t\r\n\xa0\u202f\u3000\0"
 
 
@@ -79,6 +79,10 @@ def stripped(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars(_PADDING)
 
 
+def null_where(cells: pl.Series, pattern: str) -> pl.Series:
+    return cells.set(cells.str.contains(pattern).fill_null(False), None)
+
+
 def shown(cell: str) -> str:
     """A cell as a message quotes it: short, and on one line."""
     return repr(cell if len(cell) <= 60 else cell[:60] + "…")
@@ -91,13 +95,13 @@ def distinct(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
     return values, cells.cast(pl.Enum(values)).to_physical().cast(pl.Int32).to_numpy()
 
 
-def check_grid(path: Path, rows: int, columns: int, size: int = MAX_CELLS) -> None:
+def check_shape(path: Path, rows: int, columns: int, size: int = MAX_CELLS) -> None:
     """Refuses a table too large to hold, or with far more cells than its `size` in bytes."""
     if columns > MAX_COLUMNS:
         raise BadInput(f"{path} has more than {MAX_COLUMNS:,} columns")
     if rows * columns > MAX_CELLS:
         raise BadInput(f"{path} has more than {MAX_CELLS:,} cells: split it")
-    if rows * columns > max(_FREE_CELLS, 2 * size):
+    if rows * columns > max(_ALWAYS_ALLOWED_CELLS, 2 * size):
         raise BadInput(
             f"{path} spans {rows:,} rows by {columns:,} columns, nearly all empty: "
             "delete the empty ones"

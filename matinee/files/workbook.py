@@ -9,13 +9,13 @@ import fastexcel
 import polars as pl
 
 from matinee.files.columns import Kind
-from matinee.files.grid import HEAD_ROWS, find_header, tidy
 from matinee.files.options import FileOptions
-from matinee.files.sheet import Sheet, check_grid, shown
-from matinee.files.unpacking import check_unpacked
+from matinee.files.raw_bytes import check_unpacked
+from matinee.files.sheet import Sheet, check_shape, shown
+from matinee.files.table_detection import HEAD_ROWS, drop_non_data, find_header
 from matinee.recommender.schema.errors import BadInput
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError)
 
 
 def read_workbook(data: bytes, path: Path, kind: Kind, options: FileOptions) -> Sheet:
@@ -30,7 +30,7 @@ def read_workbook(data: bytes, path: Path, kind: Kind, options: FileOptions) -> 
         found = {name: _read_sheet(book, name, path, kind, options) for name in names_wanted}
     except BadInput:
         raise
-    except (*_DAMAGE, fastexcel.FastExcelError) as error:
+    except (*_ZIP_ERRORS, fastexcel.FastExcelError) as error:
         cause = str(error).partition("\n")[0]
         raise BadInput(f"{path} cannot be read as an xlsx workbook: {cause}") from None
     sheets = {name: sheet for name, sheet in found.items() if sheet is not None}
@@ -54,7 +54,7 @@ def _read_sheet(
     lines = pl.int_range(body.height, eager=True) + header.body + 1
     sheet = Sheet(path, header.names, body.get_columns(), lines, unit="row")
     sheet.columns += [sheet.cells(None)] * (len(header.names) - body.width)
-    return tidy(sheet)
+    return drop_non_data(sheet)
 
 
 def _check_size(data: bytes, path: Path) -> None:
@@ -72,7 +72,7 @@ def _check_size(data: bytes, path: Path) -> None:
             if len(places):
                 letters = places.str.strip_chars_end("0123456789").unique()
                 rows = places.str.extract("([0-9]+)").str.head(12).cast(pl.Int64)
-                check_grid(path, rows.top_k(1)[0], max(map(_column_number, letters)), len(xml))
+                check_shape(path, rows.top_k(1)[0], max(map(_column_number, letters)), len(xml))
 
 
 def _column_number(letters: str) -> int:

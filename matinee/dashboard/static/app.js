@@ -1,4 +1,4 @@
-// The frame: which page shows, the key, and the service's pulse.
+// Routing between pages, signing in, and the service's status in the header.
 
 import { every, get, session } from "./api.js";
 import { ask, card, fill, h, note, problem } from "./dom.js";
@@ -8,7 +8,7 @@ import { modelsPage } from "./models.js";
 import { qualityPage } from "./quality.js";
 import { tryPage } from "./try.js";
 import { usersPage } from "./users.js";
-import { count } from "./words.js";
+import { count } from "./format.js";
 
 // A page is given the id in its address, and a signal that aborts when it is left.
 const PAGES = [
@@ -19,7 +19,8 @@ const PAGES = [
   { name: "quality", title: "Quality", draw: qualityPage },
   { name: "models", title: "Models", draw: modelsPage },
 ];
-const [main, nav, pulse] = ["main", "nav", "#pulse"].map((name) => document.querySelector(name));
+const [main, nav] = ["main", "nav"].map((name) => document.querySelector(name));
+const indicator = document.querySelector("#indicator");
 const signOut = h("button.small", { hidden: "", onclick: () => useKey(null) }, "Sign out");
 let visit = new AbortController();
 
@@ -38,17 +39,17 @@ function show() {
   signOut.hidden = !session.key;
   fill(nav, PAGES.map(link));
   fill(main, page.draw(new URLSearchParams(query).get("id") ?? "", visit.signal));
-  every(5, visit.signal, takePulse);
+  every(5, visit.signal, showStatus);
 }
 
-async function takePulse() {
+async function showStatus() {
   const [tone, text] = await get("status").then(
     ({ lag, ratings }) =>
       lag ? ["warn", `${count(lag, "record")} behind`] : ["good", count(ratings, "rating")],
     ({ status }) => (status === 401 ? ["quiet", ""] : ["bad", status ? "Unhealthy" : "No answer"]),
   );
-  pulse.className = `pulse ${tone}`;
-  fill(pulse, text);
+  indicator.className = `indicator ${tone}`;
+  fill(indicator, text);
 }
 
 function useKey(key) {
@@ -77,5 +78,5 @@ addEventListener("hashchange", () => {
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
 });
-pulse.after(signOut);
+indicator.after(signOut);
 show();

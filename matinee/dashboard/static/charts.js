@@ -2,8 +2,8 @@
 
 import { fill, h } from "./dom.js";
 
-/** A stretch of a track, with its ends as shares of the track's width. */
-function stretch(style, from, to) {
+/** A segment of a track, with its ends as shares of the track's width. */
+function segment(style, from, to) {
   const element = h(`span.${style}`);
   element.style.left = `${100 * from}%`;
   if (to !== undefined) element.style.width = `${100 * (to - from)}%`;
@@ -17,14 +17,14 @@ export function bars(rows, format) {
     "div.bars",
     rows.map(([label, value]) => [
       h("span", label),
-      h("span.track", stretch(value < 0 ? "bad" : "cool", 0, Math.abs(value) / most)),
+      h("span.track", segment(value < 0 ? "bad" : "cool", 0, Math.abs(value) / most)),
       h("span", format(value)),
     ]),
   );
 }
 
 export function interval(low, point, high, most) {
-  return h("span.track", stretch("cool", low / most, high / most), stretch("point", point / most));
+  return h("span.track", segment("cool", low / most, high / most), segment("point", point / most));
 }
 
 function svg(tag, attributes) {

@@ -3,12 +3,12 @@
 import { call, get } from "./api.js";
 import { bars } from "./charts.js";
 import { empty, h, slot } from "./dom.js";
-import { nameOf, reasonsInWords, signalName } from "./words.js";
+import { nameOf, reasonsInWords, signalName } from "./format.js";
 
 const TYPING_MS = 120;
 
 export const address = (page, id) => `#/${page}?${new URLSearchParams({ id })}`;
-export const itemLink = (entry) =>
+const itemLink = (entry) =>
   h("a.title", { href: address("items", entry.item) }, nameOf(entry));
 export const figure = (text) => h("span.figure", text);
 
@@ -61,7 +61,7 @@ async function matching(text, n) {
 }
 
 /** A search box over its results. While it is blank, they are what `offer()` gives. */
-export function finder({ n, draw, offer = async () => [], drawOffer = () => null }) {
+export function searchBox({ n, draw, offer = async () => [], drawOffer = () => null }) {
   const results = slot();
   const label = "Search by title or id";
   const input = h("input", { type: "search", placeholder: label, "aria-label": label });

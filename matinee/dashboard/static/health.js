@@ -3,7 +3,7 @@
 import { every, get } from "./api.js";
 import { lineChart } from "./charts.js";
 import { badge, card, empty, h, heading, note, pairs, slot } from "./dom.js";
-import { clock, compact, duration, moment, sentence, whole } from "./words.js";
+import { clock, compact, duration, moment, sentence, whole } from "./format.js";
 
 const HOUR = 3600;
 const CHARTS = [

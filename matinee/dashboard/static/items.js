@@ -2,8 +2,8 @@
 
 import { call, get } from "./api.js";
 import { action, badge, card, empty, h, heading, note, pairs, slot } from "./dom.js";
-import { emptyStore, figure, finder, plainList, popular, rankedList } from "./entries.js";
-import { nameOf, whole } from "./words.js";
+import { emptyStore, figure, searchBox, plainList, popular, rankedList } from "./entries.js";
+import { nameOf, whole } from "./format.js";
 
 const FOUND = 8;
 const NEARNESS = {
@@ -17,7 +17,7 @@ export function itemsPage(item) {
   const drawOffer = (entries) =>
     entries.length ? [h("h3", "Popular"), draw(entries)] : emptyStore();
   const offers = item ? {} : { offer: () => popular(FOUND), drawOffer };
-  const search = card("Find an item", finder({ n: FOUND, draw, ...offers }));
+  const search = card("Find an item", searchBox({ n: FOUND, draw, ...offers }));
   return [
     heading("Items", "What is known of an item, and what lies near it."),
     item ? h("div.columns.uneven", h("div.stack", search, facts(item)), neighbours(item)) : search,

@@ -3,7 +3,7 @@
 import { call, every, get } from "./api.js";
 import { bars } from "./charts.js";
 import { action, badge, card, empty, h, heading, note, slot, toast } from "./dom.js";
-import { duration, moment, percent, sentence, signalName } from "./words.js";
+import { duration, moment, percent, sentence, signalName } from "./format.js";
 
 const FATES = [
   ["in_use", "in use", "good"],

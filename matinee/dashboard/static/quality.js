@@ -3,7 +3,7 @@
 import { every, get } from "./api.js";
 import { interval, lineChart } from "./charts.js";
 import { badge, card, empty, h, heading, note, pairs, slot } from "./dom.js";
-import { count, moment, percent, whole } from "./words.js";
+import { count, moment, percent, whole } from "./format.js";
 
 const HOUR = 3600;
 const TONES = { better: "good", worse: "bad", control: "cool" };

@@ -2,9 +2,9 @@
 
 import { call, get } from "./api.js";
 import { badge, card, empty, fill, h, heading, loaded, note, slot } from "./dom.js";
-import { emptyStore, finder, plainList, popular, rankedList } from "./entries.js";
+import { emptyStore, searchBox, plainList, popular, rankedList } from "./entries.js";
 import { stars, starValues } from "./stars.js";
-import { nameOf } from "./words.js";
+import { nameOf } from "./format.js";
 
 const OFFERED = 7;
 const LISTED = 10;
@@ -112,7 +112,7 @@ function tryOut(scale) {
 
   const draw = (entries) => plainList(entries, starsFor);
   const drawOffer = (entries) => [h("h3", "Seen any of these?"), draw(entries)];
-  const search = finder({ n: OFFERED, draw, offer, drawOffer });
+  const search = searchBox({ n: OFFERED, draw, offer, drawOffer });
   const others = h("button.small", { onclick: showOthers }, "Show others");
   update();
   return h(

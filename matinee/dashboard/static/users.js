@@ -15,8 +15,8 @@ import {
   note,
   slot,
 } from "./dom.js";
-import { address, contributions, figure, finder, plainList, rankedList } from "./entries.js";
-import { count, day, nameOf, sentence } from "./words.js";
+import { address, contributions, figure, searchBox, plainList, rankedList } from "./entries.js";
+import { count, day, nameOf, sentence } from "./format.js";
 
 const VERDICTS = {
   listed: ["On the list", "good"],
@@ -100,5 +100,5 @@ function whyNot(user) {
       { "aria-label": `Explain ${nameOf(entry)}`, onclick: () => explain(entry) },
       "Explain",
     );
-  return [finder({ n: 4, draw: (found) => plainList(found, button) }), answer];
+  return [searchBox({ n: 4, draw: (found) => plainList(found, button) }), answer];
 }

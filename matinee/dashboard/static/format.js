@@ -1,4 +1,4 @@
-// Figures and signals, in words for people.
+// Formatting numbers, times and ranking signals.
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -40,7 +40,7 @@ const SIGNALS = new Map([
 
 export const signalName = (signal) => SIGNALS.get(signal)?.[0] ?? sentence(signal);
 
-/** The strongest of the listener's own items behind an entry, then the strongest other signal. */
+/** The strongest of the user's own items behind an entry, then the strongest other signal. */
 export function reasonsInWords(because, who) {
   const helping = because
     .filter((reason) => reason.contribution > 0 && SIGNALS.get(reason.signal)?.[1])

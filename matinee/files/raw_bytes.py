@@ -9,7 +9,7 @@ from typing import IO
 from matinee.recommender.schema.errors import BadInput
 
 MAX_BYTES = 2 * 2**30
-# Real tables pack to a 3rd to a 30th of their size; a bomb packs to a 1,000th.
+# Real tables pack to a 3rd to a 30th of their size; a decompression bomb packs to a 1,000th.
 MAX_EXPANSION = 200
 _ALWAYS_ALLOWED = 16 * 2**20
 

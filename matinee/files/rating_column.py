@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from matinee.files.columns import COUNTS, key
-from matinee.files.counts import MOST_STARS, Retyping, are_counts, as_counts, has_heavy_tail
+from matinee.files.counts import MOST_STARS, TypeOverride, are_counts, as_counts, has_heavy_tail
 from matinee.files.options import FileOptions
 from matinee.files.scales import WIDEST_SCALE, StoreScale, disliked_share, infer_scale, outside
 from matinee.files.sheet import Sheet, shown
@@ -14,7 +14,8 @@ from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.events import LIKED_WEIGHT, Scale
 
 LIKE, DISLIKE, VIEW = "like", "dislike", "view"
-# By chance, a _FEW real ratings can be equal and _SEVERAL can all be low. _MANY are neither.
+# By chance, under _FEW real ratings can be equal, and under _SEVERAL can all be low.
+# From _MANY on, neither is chance.
 _FEW, _SEVERAL, _MANY = 5, 20, 100
 _NEARLY_ALL = 0.8
 
@@ -32,7 +33,7 @@ class RatingColumn:
     # Whether some rows have no rating, so that --type is meant for those.
     has_blanks: bool
 
-    def retypings(self) -> list[Retyping]:
+    def overrides(self) -> list[TypeOverride]:
         """The rows that are not ratings, or BadInput where the column could mean two things."""
         values = self.values[~np.isnan(self.values)]
         if not len(values):
@@ -41,7 +42,7 @@ class RatingColumn:
             return as_counts(self.values, self.name, self.options)
         if outside(values, WIDEST_SCALE).any():
             return []
-        zero = self._mark_of_unrated(values)
+        zero = self._unrated_value(values)
         if self.declared:
             return self._unrated(zero, VIEW)
         if self._holds_thumbs(values):
@@ -63,7 +64,7 @@ class RatingColumn:
     def _scale(self) -> Scale | None:
         return self.options.scale or (self.store.scale if self.store else None)
 
-    def _follows_up(self, values: np.ndarray, most: int) -> bool:
+    def _fits_store(self, values: np.ndarray, most: int) -> bool:
         """Whether these could be a few more ratings for a store that has some."""
         store = self.store
         fits = store is not None and store.fixed and not outside(values, store.scale).any()
@@ -74,33 +75,34 @@ class RatingColumn:
         if key(self.name) in COUNTS.split():
             return not stated or disliked_share(values, stated) >= _NEARLY_ALL
         # On a scale that someone chose, they may be ratings after all.
-        return are_counts(values) and not stated and not self._follows_up(values, _MANY)
+        return are_counts(values) and not stated and not self._fits_store(values, _MANY)
 
-    def _mark_of_unrated(self, values: np.ndarray) -> int:
+    def _unrated_value(self, values: np.ndarray) -> int:
         """0, or the -1 that some sites write beside ratings from 1 up."""
         lowest = self._scale.low if self._scale else 0
         is_minus_one = values.min() == -1 <= lowest and (values[values < 1] == -1).all()
         return -1 if is_minus_one and values.max() > 1 else 0
 
-    def _unrated(self, zero: int, kind: str) -> list[Retyping]:
+    def _unrated(self, zero: int, event_type: str) -> list[TypeOverride]:
         if self.options.zero != "unrated":
             return []
-        return [Retyping(self.values == zero, kind, f"{zero} in {shown(self.name)} means unrated")]
+        reason = f"{zero} in {shown(self.name)} means unrated"
+        return [TypeOverride(self.values == zero, event_type, reason)]
 
     def _holds_thumbs(self, values: np.ndarray) -> bool:
         low = values.min()
         two_values = low in (0, -1) and values.max() == 1 and np.isin(values, (low, 1)).all()
         return bool(two_values) and not self.options.scale
 
-    def _thumbs(self, values: np.ndarray) -> list[Retyping]:
+    def _thumbs(self, values: np.ndarray) -> list[TypeOverride]:
         low, name = float(values.min()), shown(self.name)
         if low == 0 and self.options.zero == "unrated":
-            ones = Retyping(self.values == 1, self._type_of_all or LIKE, f"{name} is 1")
+            ones = TypeOverride(self.values == 1, self._type_of_all or LIKE, f"{name} is 1")
             return [ones, *self._unrated(0, VIEW)]
-        if self._scale == Scale(low, 1) or self._follows_up(values, _FEW):
+        if self._scale == Scale(low, 1) or self._fits_store(values, _FEW):
             return []
         if low == 0 and not self.options.zero and (self.store or len(values) >= _FEW):
-            raise self._doubt(
+            raise self._ambiguity(
                 "holds only 0 and 1: give --zero rating if 0 is a dislike, --zero unrated if it "
                 f"was only seen, or {self._count_option} if nothing happened"
             )
@@ -108,41 +110,41 @@ class RatingColumn:
             # The two ends of a scale count as `dislike` and `like` do, and `compare` needs stars.
             return []
         return [
-            Retyping(self.values == value, kind, f"{name} holds thumbs, {low:g} and 1")
-            for value, kind in ((1, LIKE), (low, DISLIKE))
+            TypeOverride(self.values == value, event_type, f"{name} holds thumbs, {low:g} and 1")
+            for value, event_type in ((1, LIKE), (low, DISLIKE))
         ]
 
-    def _one_value(self, values: np.ndarray) -> list[Retyping]:
-        value, kind = values[0], self._type_of_all
-        fewest = _FEW if value != 1 else 1 if kind else 2
+    def _one_value(self, values: np.ndarray) -> list[TypeOverride]:
+        value, event_type = values[0], self._type_of_all
+        fewest = _FEW if value != 1 else 1 if event_type else 2
         if self.options.scale or len(values) < fewest:
             return []
-        doubtful = value < 1
-        if self.store and self._follows_up(values, _MANY):
+        ambiguous = value < 1
+        if self.store and self._fits_store(values, _MANY):
             is_low = disliked_share(values, self.store.scale)
-            if not is_low or (len(values) < _FEW and not kind):
+            if not is_low or (len(values) < _FEW and not event_type):
                 return []
-            doubtful = True
-        if doubtful and not kind:
+            ambiguous = True
+        if ambiguous and not event_type:
             # Beside blank ratings, --type is already taken.
-            cure = "a type column" if self.has_blanks else "--type like"
-            raise self._doubt(
-                f"is always {value:g}: give {cure} if that only says that the user took part, "
+            fix = "a type column" if self.has_blanks else "--type like"
+            raise self._ambiguity(
+                f"is always {value:g}: give {fix} if that only says that the user took part, "
                 "or --scale LOW:HIGH if these are low ratings"
             )
         reason = f"{shown(self.name)} is always {value:g}, which is no opinion"
-        return [Retyping(self.values == value, kind or LIKE, reason)]
+        return [TypeOverride(self.values == value, event_type or LIKE, reason)]
 
     def _check_zeros(self, zero: int, values: np.ndarray, rated: np.ndarray) -> None:
-        """Real ratings thin out towards 0, so a pile there with little beside it is suspect."""
+        """Real ratings are rare near 0, so many zeros with few low ratings suggest unrated."""
         zeros = len(values) - len(rated)
         if rated.min() < 0:
             return
         near = np.count_nonzero(rated <= 0.3 * rated.max())
-        is_pile = zeros >= max(3, 0.02 * len(values)) and zeros > 2 * near and rated.max() > 1
-        if is_pile or (self._advised_scale(values) and not self._advised_scale(rated)):
-            where = "far from the other ratings" if is_pile else f"off the scale {self._scale}"
-            raise self._doubt(
+        is_spike = zeros >= max(3, 0.02 * len(values)) and zeros > 2 * near and rated.max() > 1
+        if is_spike or (self._advised_scale(values) and not self._advised_scale(rated)):
+            where = "far from the other ratings" if is_spike else f"off the scale {self._scale}"
+            raise self._ambiguity(
                 f"is {zero} in {zeros:,} of {len(values):,} rows, {where}: "
                 f"give --zero unrated{self._advised_scale(rated)} if that means no rating, "
                 f"or --zero rating{self._advised_scale(values)} if it is the worst rating"
@@ -154,21 +156,21 @@ class RatingColumn:
             return
         stated, known = self.options.scale, self._scale
         fits = not self._advised_scale(values)
-        if ((stated and fits) or self._follows_up(values, _SEVERAL)) and not has_heavy_tail(values):
+        if ((stated and fits) or self._fits_store(values, _SEVERAL)) and not has_heavy_tail(values):
             return
         scale = known if known and fits else infer_scale(values)
         share, top = disliked_share(values, scale), values.max()
         in_lower_half = len(values) >= _MANY and top <= (scale.low + scale.high) / 2
-        if (share < _NEARLY_ALL and (stated or not in_lower_half)) or _are_divided(values, scale):
+        if (share < _NEARLY_ALL and (stated or not in_lower_half)) or _are_polarised(values, scale):
             return
         own = _own_scale(values)
-        cure = f"give --scale {own} if that is theirs,"
+        fix = f"give --scale {own} if that is theirs,"
         if disliked_share(values, own) >= _NEARLY_ALL:
-            cure = "correct a stray one, or give"
+            fix = "correct a stray one, or give"
         line = self.sheet.lines[int(np.nanargmax(self.values))]
-        raise self._doubt(
+        raise self._ambiguity(
             f"reaches {top:g} ({self.sheet.unit} {line}), and on the scale {scale}, {share:.0%} of "
-            f"its values are dislikes: {cure} {self._count_option} if they are counts, or "
+            f"its values are dislikes: {fix} {self._count_option} if they are counts, or "
             "--type rate if they are meant so"
         )
 
@@ -185,14 +187,14 @@ class RatingColumn:
     def _count_option(self) -> str:
         return "--columns " + shlex.quote(f"count={self.name}")
 
-    def _doubt(self, text: str) -> BadInput:
-        # A bad row is the plainer fault, and may be the cause of this one.
+    def _ambiguity(self, text: str) -> BadInput:
+        # A bad row is reported first, as it may be the cause of this error.
         self.sheet.check()
         return BadInput(f"{self.sheet.path}: the column {shown(self.name)} {text}")
 
 
-def _are_divided(values: np.ndarray, scale: Scale) -> bool:
-    """Whether these are stars with a group at the top. Counts thin out: 2 is commoner than that."""
+def _are_polarised(values: np.ndarray, scale: Scale) -> bool:
+    """Whether these are stars with more likes than 2s. In counts, 2 is the commoner."""
     high = np.count_nonzero(values >= LIKED_WEIGHT * scale.high)
     return bool(scale.high <= MOST_STARS and high > np.count_nonzero(values == 2))
 

@@ -29,7 +29,7 @@ class Header:
 def find_header(heads: Mapping[str, Rows], kind: Kind, options: FileOptions) -> Header | None:
     """The header, given the first rows as each possible separator splits them.
 
-    Where no row is one, the widest row stands in with a score of 0, so that a refusal can list
+    Where no row is one, the widest row is returned with a score of 0, so that a refusal can list
     its cells. None means that every cell is empty.
     """
     rows = [
@@ -60,7 +60,7 @@ def find_header(heads: Mapping[str, Rows], kind: Kind, options: FileOptions) -> 
     return Header(cells, separator, at + 1, 0)
 
 
-def tidy(sheet: Sheet) -> Sheet:
+def drop_non_data(sheet: Sheet) -> Sheet:
     """Drops the rows that are not data, and refuses cells beyond the header's last column."""
     width = len(sheet.names)
     sheet.keep(~(_all_equal(sheet, [""] * len(sheet.columns)) | _all_equal(sheet, sheet.names)))
