@@ -13,9 +13,9 @@ from matinee.files.sheet import Sheet
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.event_table import NO_TIME
 from matinee.recommender.schema.events import (
-    _FIRST_MILLISECOND_COUNT,
-    _LAST_MILLISECOND,
     DAY_MS,
+    FIRST_MILLISECOND_COUNT,
+    LAST_MILLISECOND,
     milliseconds,
 )
 
@@ -48,7 +48,7 @@ def read_times(sheet: Sheet, cells: pl.Series, options: FileOptions) -> np.ndarr
     )
     sheet.flag(times < 0, "the timestamp {} is before 1970", cells)
     sheet.flag(
-        times > _LAST_MILLISECOND,
+        times > LAST_MILLISECOND,
         "the timestamp {} is more than a day ahead, and after the year 2200",
         cells,
     )
@@ -68,7 +68,7 @@ def _of_numbers(
         # A day's fraction is seldom saved finely enough to give milliseconds.
         return ((numbers.clip(0, 1e9) - SERIAL_EPOCH) * 86_400).round().cast(pl.Int64) * 1000
     seconds = (numbers * 1000 + 0.001).floor()
-    times = numbers.zip_with(numbers >= _FIRST_MILLISECOND_COUNT, seconds).cast(pl.Int64)
+    times = numbers.zip_with(numbers >= FIRST_MILLISECOND_COUNT, seconds).cast(pl.Int64)
     if options.dates == "unix":
         return times
     if (serial := numbers.is_between(*LIKE_SERIAL)).all():

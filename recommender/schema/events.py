@@ -18,9 +18,9 @@ LIKED_WEIGHT = 0.7 - 1e-6
 # A rating in this lowest share of the scale is a dislike.
 DISLIKE_SHARE = 0.4
 # As seconds this is the year 5138, and as milliseconds 1973.
-_FIRST_MILLISECOND_COUNT = 1e11
+FIRST_MILLISECOND_COUNT = 1e11
 # The year 2200. A later time is no clock's error: it is in another unit.
-_LAST_MILLISECOND = 7_258_118_400_000
+LAST_MILLISECOND = 7_258_118_400_000
 
 Id = str | int
 
@@ -109,8 +109,8 @@ def milliseconds(timestamp: float | str) -> int:
     if not timestamp >= 0:
         raise BadInput("`timestamp` must be a time from 1970 on")
     # The nudge keeps 0.123, which no float holds exactly, from becoming 122 ms.
-    time = timestamp if timestamp >= _FIRST_MILLISECOND_COUNT else timestamp * 1000 + 0.001
-    if time > _LAST_MILLISECOND:
+    time = timestamp if timestamp >= FIRST_MILLISECOND_COUNT else timestamp * 1000 + 0.001
+    if time > LAST_MILLISECOND:
         raise BadInput("`timestamp` is after the year 2200: give Unix seconds or milliseconds")
     return int(time)
 
