@@ -56,10 +56,10 @@ def directly(unfitted: surprise.AlgoBase, train: Ratings, test: Ratings) -> tupl
 
 def measure(name: str, ratings: Ratings, trial: int) -> list[float]:
     plan, settings = Plan(genre_users=1), registry.settings_of(name, ModelConfig())
-    train, test = plan.parts(ratings, trial)
+    train, test = plan.train_and_test(ratings, trial)
     # The served form goes first, and so pays for imports and compilation.
     arrays = registry.train(name, train, ModelConfig())
-    scorer = registry.load(name, arrays, np.arange(train.n_items), jobs.Frozen(train))
+    scorer = registry.load(name, arrays, np.arange(train.n_items), jobs.FixedRatings(train))
     served = metrics.errors(test, jobs.predictions(jobs.folded_in(scorer, train), test))["rmse"]
     ours = jobs.run(jobs.Job(name, settings, trial), ratings, plan, time.process_time)
     theirs = algorithm(name)

@@ -60,7 +60,7 @@ class Plan:
     def count(self) -> int:
         return 1 if self.split == "time" else self.trials
 
-    def parts(self, ratings: Ratings, trial: int) -> tuple[Ratings, Ratings]:
+    def train_and_test(self, ratings: Ratings, trial: int) -> tuple[Ratings, Ratings]:
         """The training rows and the test rows."""
         seed = trial if self.split == "random" else 0
         order = np.random.default_rng(seed).permutation(len(ratings))

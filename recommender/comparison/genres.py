@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from matinee.recommender.comparison.metrics import Figures, precision_and_recall
+from matinee.recommender.comparison.metrics import Metrics, precision_and_recall
 from matinee.recommender.predictors.base import Ratings, Scorer
 from matinee.recommender.predictors.grouping import Groups
 from matinee.recommender.schema.items import Item
@@ -33,7 +33,7 @@ def relevant(films: Sequence[frozenset[str]], liked: set[str]) -> np.ndarray:
     return np.array([2 * len(genres & liked) > len(genres) for genres in films])
 
 
-def score(scorer: Scorer, train: Ratings, histories: Groups, users: int, seed: int) -> Figures:
+def score(scorer: Scorer, train: Ratings, histories: Groups, users: int, seed: int) -> Metrics:
     """Of the top 15 unrated films of a seeded sample of users. Empty where there are no genres."""
     films = [genres_of(item) for item in train.catalogue or ()]
     if not any(films):
@@ -44,8 +44,8 @@ def score(scorer: Scorer, train: Ratings, histories: Groups, users: int, seed: i
         history = histories.history(user)
         # Shuffled, so that the catalogue's order does not settle ties.
         unrated = random.permutation(np.setdiff1d(np.arange(train.n_items), history.items))
-        wanted = relevant(films, favourites(films[item] for item in history.items))[unrated]
+        is_relevant = relevant(films, favourites(films[item] for item in history.items))[unrated]
         best = np.argsort(-scorer.predict(history, unrated)[0], kind="stable")[:TOP]
-        counts.append((wanted[best].sum(), len(best), wanted.sum()))
-    figures = precision_and_recall(*np.array(counts).T)
-    return {f"genre_{name}": value for name, value in figures.items()}
+        counts.append((is_relevant[best].sum(), len(best), is_relevant.sum()))
+    values = precision_and_recall(*np.array(counts).T)
+    return {f"genre_{name}": value for name, value in values.items()}

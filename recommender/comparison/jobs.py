@@ -8,10 +8,11 @@ import numpy as np
 
 from matinee.recommender.comparison import genres, metrics
 from matinee.recommender.comparison.data import Plan, last_quarter
-from matinee.recommender.comparison.metrics import Figures
+from matinee.recommender.comparison.metrics import Metrics
 from matinee.recommender.predictors import memory, registry
 from matinee.recommender.predictors.base import Estimate, Ratings, Scorer
 from matinee.recommender.predictors.grouping import group, timelines
+from matinee.recommender.predictors.neighbours.surprise_methods import dense_memory
 from matinee.recommender.predictors.settings import PredictorSettings
 
 Clock = Callable[[], float]
@@ -26,14 +27,14 @@ class Job(NamedTuple):
     validating: bool = False
 
     @property
-    def dense(self) -> Callable[[Ratings, PredictorSettings], Estimate] | None:
+    def dense(self) -> Callable[[Ratings, PredictorSettings], Estimate | None] | None:
         """Surprise's own form, if that is what runs. Validation takes the quicker served one."""
         return None if self.validating else registry.METHODS[self.method].dense
 
 
 @dataclass(frozen=True)
-class Frozen:
-    """Ratings as profiles that never change."""
+class FixedRatings:
+    """A `RatingSource` that never changes."""
 
     ratings: Ratings
     merges: int = 0
@@ -43,11 +44,13 @@ class Frozen:
 
 
 def memory_needed(job: Job, train: Ratings) -> int:
-    return (memory.for_dense if job.dense else memory.for_training)(train, job.settings)
+    if job.dense:
+        return dense_memory(train, job.settings)
+    return memory.for_training(registry.METHODS[job.method], train, job.settings)
 
 
-def run(job: Job, ratings: Ratings, plan: Plan, clock: Clock) -> Figures:
-    train, test = plan.parts(ratings, job.trial)
+def run(job: Job, ratings: Ratings, plan: Plan, clock: Clock) -> Metrics:
+    train, test = plan.train_and_test(ratings, job.trial)
     if job.validating:
         train, test = last_quarter(train)
     started = clock()
@@ -56,14 +59,14 @@ def run(job: Job, ratings: Ratings, plan: Plan, clock: Clock) -> Figures:
         started = clock()
         estimate = job.dense(train, job.settings)
     fitted = clock()
-    scorer = registry.load(job.method, arrays, np.arange(train.n_items), Frozen(train))
+    scorer = registry.load(job.method, arrays, np.arange(train.n_items), FixedRatings(train))
     predicted = predictions(estimate or folded_in(scorer, train), test)
     seconds = {"fit_seconds": fitted - started, "predict_seconds": clock() - fitted}
-    figures = metrics.errors(test, predicted)
+    values = metrics.errors(test, predicted)
     if not job.validating:
-        figures |= metrics.at_top(test, predicted)
-        figures |= genres.score(scorer, train, timelines(train), plan.genre_users, job.trial)
-    return figures | seconds
+        values |= metrics.top_n_metrics(test, predicted)
+        values |= genres.score(scorer, train, timelines(train), plan.genre_users, job.trial)
+    return values | seconds
 
 
 def folded_in(scorer: Scorer, train: Ratings) -> Estimate:

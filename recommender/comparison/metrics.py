@@ -6,7 +6,7 @@ from matinee.recommender.predictors.base import Ratings
 from matinee.recommender.schema.events import Scale
 
 TOP = 10
-Figures = dict[str, float]
+Metrics = dict[str, float]
 
 
 def relevant_from(scale: Scale) -> float:
@@ -14,12 +14,12 @@ def relevant_from(scale: Scale) -> float:
     return max(scale.high * 7 / 10, (scale.low + scale.high) / 2)
 
 
-def errors(test: Ratings, predicted: np.ndarray) -> Figures:
-    misses = predicted - test.value
-    return {"rmse": float(np.sqrt(np.mean(misses**2))), "mae": float(np.mean(np.abs(misses)))}
+def errors(test: Ratings, predicted: np.ndarray) -> Metrics:
+    residuals = predicted - test.value
+    return {"rmse": float(np.sqrt(np.mean(residuals**2))), "mae": float(np.mean(np.abs(residuals)))}
 
 
-def at_top(test: Ratings, predicted: np.ndarray) -> Figures:
+def top_n_metrics(test: Ratings, predicted: np.ndarray) -> Metrics:
     """Precision and recall at 10, averaged over users. An empty ratio counts as 0.
 
     A user is recommended those of their 10 best-predicted test items that are predicted to be
@@ -34,9 +34,11 @@ def at_top(test: Ratings, predicted: np.ndarray) -> Figures:
     return precision_and_recall(*counts)
 
 
-def precision_and_recall(hits: np.ndarray, offered: np.ndarray, wanted: np.ndarray) -> Figures:
+def precision_and_recall(
+    hits: np.ndarray, recommended: np.ndarray, relevant: np.ndarray
+) -> Metrics:
     """From each user's counts. F1 is the harmonic mean of the two averages."""
-    precision = float(np.mean(hits / np.maximum(offered, 1)))
-    recall = float(np.mean(hits / np.maximum(wanted, 1)))
+    precision = float(np.mean(hits / np.maximum(recommended, 1)))
+    recall = float(np.mean(hits / np.maximum(relevant, 1)))
     f1 = 2 * precision * recall / (precision + recall) if precision else 0.0
     return {"precision": precision, "recall": recall, "f1": f1}

@@ -13,13 +13,13 @@ from functools import cache
 from matinee.recommender.comparison import jobs
 from matinee.recommender.comparison.data import Plan
 from matinee.recommender.comparison.jobs import Clock, Job
-from matinee.recommender.comparison.metrics import Figures
+from matinee.recommender.comparison.metrics import Metrics
 from matinee.recommender.predictors import memory
 from matinee.recommender.predictors.base import Ratings
 from matinee.recommender.schema.errors import BadInput, MatineeError
 
-# A job's figures, or why it has none.
-Outcome = Figures | str
+# A job's metrics, or why it has none.
+Outcome = Metrics | str
 # What a worker holds before any fit: the interpreter, the libraries and the compiled kernels.
 WORKER_BYTES = 300 * 2**20
 
@@ -37,7 +37,7 @@ class Runner:
     ) -> None:
         self.ratings, self.plan, self.done = ratings, plan, done
         self.workers = max(1, min(machine.cores, machine.free_memory // (3 * WORKER_BYTES)))
-        self.room = max(machine.free_memory - self.workers * WORKER_BYTES, 0)
+        self.memory_budget = max(machine.free_memory - self.workers * WORKER_BYTES, 0)
         # Read by each worker as it starts. The workers fill the cores already.
         os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
         context = multiprocessing.get_context("spawn")
@@ -47,10 +47,10 @@ class Runner:
     def close(self) -> None:
         self.pool.shutdown(cancel_futures=True)
 
-    def run(self, wanted: Sequence[Job]) -> dict[Job, Outcome]:
+    def run(self, batch: Sequence[Job]) -> dict[Job, Outcome]:
         outcomes = {}
         try:
-            for job, outcome in self._finished(list(dict.fromkeys(wanted))):
+            for job, outcome in self._finished(list(dict.fromkeys(batch))):
                 outcomes[job] = outcome
                 self.done(job)
         except futures.BrokenExecutor:
@@ -59,14 +59,14 @@ class Runner:
             ) from None
         return outcomes
 
-    def _finished(self, wanted: list[Job]) -> Iterator[tuple[Job, Outcome]]:
+    def _finished(self, batch: list[Job]) -> Iterator[tuple[Job, Outcome]]:
         waiting: dict[Job, int] = {}
-        for trial in sorted({job.trial for job in wanted}):
-            train, _ = self.plan.parts(self.ratings, trial)
-            waiting |= {job: jobs.memory_needed(job, train) for job in wanted if job.trial == trial}
+        for trial in sorted({job.trial for job in batch}):
+            train, _ = self.plan.train_and_test(self.ratings, trial)
+            waiting |= {job: jobs.memory_needed(job, train) for job in batch if job.trial == trial}
         for job, needed in list(waiting.items()):
             try:
-                memory.require(job.method, needed, self.room)
+                memory.require(job.method, needed, self.memory_budget)
             except BadInput as refusal:
                 del waiting[job]
                 yield job, str(refusal)
@@ -76,7 +76,7 @@ class Runner:
             for job in list(waiting):
                 if len(running) == self.workers:
                     break
-                if waiting[job] + sum(held for _, held in running.values()) <= self.room:
+                if waiting[job] + sum(used for _, used in running.values()) <= self.memory_budget:
                     running[self.pool.submit(_work, job)] = job, waiting.pop(job)
             for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
                 yield running.pop(future)[0], future.result()

@@ -10,14 +10,14 @@ import numpy as np
 from matinee.recommender.comparison import search
 from matinee.recommender.comparison.data import Plan
 from matinee.recommender.comparison.jobs import Job
-from matinee.recommender.comparison.metrics import Figures
+from matinee.recommender.comparison.metrics import Metrics
 from matinee.recommender.comparison.runner import Machine, Outcome, Runner
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import Ratings
 from matinee.recommender.predictors.settings import PredictorSettings
 from matinee.recommender.schema.config import ModelConfig
 
-FIGURES = (
+METRICS = (
     *("rmse", "mae", "precision", "recall", "f1"),
     *("genre_precision", "genre_recall", "genre_f1", "fit_seconds", "predict_seconds"),
 )
@@ -33,7 +33,7 @@ class Comparison:
     items: int
     # How many ratings there are of each value, or in each of 20 bands.
     distribution: dict[str, int]
-    # Each figure's mean over the trials and, under NAME_std, its standard deviation.
+    # Each metric's mean over the trials and, under NAME_std, its standard deviation.
     methods: dict[str, dict[str, float | None]] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
     tuned: dict[str, PredictorSettings] = field(default_factory=dict)
@@ -60,20 +60,22 @@ def compare(
     grids = {name: search.candidates(given[name]) if tune else [given[name]] for name in given}
     searched = {name: grid for name, grid in grids.items() if len(grid) > 1}
     points = list(search.curves(model_config)) if curves else []
-    tries = [Job(name, s, t, True) for name, grid in searched.items() for s in grid for t in trials]
-    tries += [job for *_, job in points]
-    total, ended = len(set(tries)) + len(given) * len(trials), []
+    validations = [
+        Job(name, s, t, True) for name, grid in searched.items() for s in grid for t in trials
+    ]
+    validations += [job for *_, job in points]
+    total, ended = len(set(validations)) + len(given) * len(trials), []
 
     def done(job: Job) -> None:
         ended.append(job)
         progress(job.method, len(ended), total)
 
     with closing(Runner(ratings, plan, machine, done)) as runner:
-        tried = runner.run(tries)
+        validated = runner.run(validations)
 
         def best(name: str, over: Sequence[int]) -> PredictorSettings:
             def error(settings: PredictorSettings) -> float:
-                return fmean(_rmse(tried[Job(name, settings, t, True)]) for t in over)
+                return fmean(_rmse(validated[Job(name, settings, t, True)]) for t in over)
 
             return min(searched[name], key=error) if name in searched else given[name]
 
@@ -88,7 +90,7 @@ def compare(
             result.methods[name] = _summary([o for o in outcomes if not isinstance(o, str)])
     result.tuned = {name: best(name, trials) for name in searched}
     for chart, series, position, job in points:
-        if np.isfinite(error := _rmse(tried[job])):
+        if np.isfinite(error := _rmse(validated[job])):
             result.curves.setdefault(chart, {}).setdefault(series, {})[position] = error
     return result
 
@@ -97,10 +99,10 @@ def _rmse(outcome: Outcome) -> float:
     return np.inf if isinstance(outcome, str) else outcome["rmse"]
 
 
-def _summary(trials: list[Figures]) -> dict[str, float | None]:
+def _summary(trials: list[Metrics]) -> dict[str, float | None]:
     summary: dict[str, float | None] = {}
-    for name in FIGURES:
-        values = [figures[name] for figures in trials if name in figures]
+    for name in METRICS:
+        values = [trial[name] for trial in trials if name in trial]
         summary[name] = fmean(values) if values else None
         summary[f"{name}_std"] = stdev(values) if len(values) > 1 else 0.0 if values else None
     return summary

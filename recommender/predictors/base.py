@@ -1,13 +1,14 @@
-"""What every predictor takes and gives."""
+"""The types that all predictors share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol
 
 import numpy as np
 
+from matinee.recommender.predictors.settings import S
 from matinee.recommender.schema.events import Scale
 from matinee.recommender.schema.items import Item
 
@@ -77,7 +78,7 @@ class RatingSource(Protocol):
 
 
 class Fit(NamedTuple):
-    """What is published, and the fit's own view of its users, which never leaves the process.
+    """The arrays to publish, and the fit's own predictions for its users, for a comparison.
 
     Without an `estimate`, a comparison folds users in as serving does.
     """
@@ -114,12 +115,12 @@ class LoadedArrays:
 
 
 def rows_of(array: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """The rows of a `Model.by_item` array for any item numbers, from -1 up."""
+    """The rows of a `LoadedArrays.by_item` array for any item numbers, from -1 up."""
     return array[np.minimum(items, len(array) - 1)]
 
 
 class Scorer(ABC):
-    """A loaded model. Asking it changes neither the model nor the profiles."""
+    """A loaded model. Predicting changes neither the model nor the profiles."""
 
     def __init__(self, model: LoadedArrays) -> None:
         self.mean, self.scale = model.mean, model.scale
@@ -133,8 +134,8 @@ class Scorer(ABC):
         `items` may hold numbers that the model never saw, and -1. `time` is when they would be
         rated; by default, with the user's latest rating.
         """
-        kinds = (np.int32, np.float32, np.int64)
-        history = RatingHistory(*map(np.ascontiguousarray, history, kinds))
+        dtypes = (np.int32, np.float32, np.int64)
+        history = RatingHistory(*map(np.ascontiguousarray, history, dtypes))
         items = np.ascontiguousarray(items, np.int32)
         times = np.full(len(items), history.times.max(initial=0) if time is None else time)
         ratings, fallback = self._estimate(history, items, times.astype(np.int64))
@@ -145,6 +146,20 @@ class Scorer(ABC):
         self, history: RatingHistory, items: np.ndarray, times: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]: ...
 
-    def _strangers(self, history: RatingHistory, items: np.ndarray) -> np.ndarray:
+    def _is_cold_start(self, history: RatingHistory, items: np.ndarray) -> np.ndarray:
         """True where the model does not know the item, or the user has no ratings."""
         return ~rows_of(self.known, items) | (len(history.items) == 0)
+
+
+@dataclass(frozen=True)
+class Method(Generic[S]):
+    """A predictor: its type of settings, how it is fitted, and how its arrays are loaded."""
+
+    settings: type[S]
+    fit: Callable[[Ratings, S], Fit]
+    scorer: Callable[[LoadedArrays], Scorer]
+    # Surprise's own form of a method that is served without it.
+    dense: Callable[[Ratings, S], Estimate | None] | None = None
+    presets: dict[str, Any] = field(default_factory=dict)
+    # The bytes that a fit needs beyond the ratings and the factors.
+    extra_memory: Callable[[Ratings], int] = lambda _: 0

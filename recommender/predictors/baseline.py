@@ -4,14 +4,28 @@ An unknown user or item has no bias. Folding a user in is the fit's own last ste
 b_u = Σ (r − μ − b_i) / (λ_u + |I_u|).
 """
 
+from typing import ClassVar
+
 import numpy as np
 
-from matinee.recommender.predictors.base import Fit, Ratings
-from matinee.recommender.predictors.linear import penalties
-from matinee.recommender.predictors.settings import Baseline
+from matinee.recommender.predictors.base import Fit, Method, Ratings
+from matinee.recommender.predictors.linear import RidgeScorer, penalties
+from matinee.recommender.predictors.settings import (
+    Epochs,
+    Penalty,
+    PredictorSettings,
+)
 
 
-def fit(ratings: Ratings, settings: Baseline) -> Fit:
+class BaselineSettings(PredictorSettings, frozen=True):
+    epochs: Epochs = 10
+    user_regularisation: Penalty = 15.0
+    item_regularisation: Penalty = 10.0
+
+    GRID: ClassVar = {"user_regularisation": (2.0, 5.0, 15.0), "item_regularisation": (2.0, 10.0)}
+
+
+def fit(ratings: Ratings, settings: BaselineSettings) -> Fit:
     from surprise import BaselineOnly
 
     from matinee.recommender.predictors.trainset import LISTED_RATINGS, Trainset
@@ -26,3 +40,6 @@ def fit(ratings: Ratings, settings: Baseline) -> Fit:
     table = trainset.table(trainset.global_mean + fitted.bi, np.empty((trainset.n_items, 0)))
     penalty = penalties(settings.user_regularisation, 0, 0)
     return Fit({"table": table, "penalty": penalty}, trainset.estimate(fitted))
+
+
+METHOD = Method(BaselineSettings, fit, RidgeScorer)

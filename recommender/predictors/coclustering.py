@@ -4,21 +4,37 @@
 
 μ_u and μ_i are the user's and the item's means. C_u, C_i and C_ui are the means of the user's
 cluster, of the item's, and of the two together. As a dot product, an item's row is
-[μ_i − C_i, 1, its cluster one-hot] and a user's taste [1, μ_u − C_u, C_u1, C_u2, …].
+[μ_i − C_i, 1, its cluster one-hot] and a user's vector [1, μ_u − C_u, C_u1, C_u2, …].
 
 A user is folded in by trying each cluster. One with no ratings gets μ_i, and an unknown item
 μ + μ_u − C_u; Surprise itself, and so a comparison, gives the overall mean μ for both.
 """
 
+from typing import ClassVar
+
 import numpy as np
 
 from matinee.recommender.numeric.jit import kernel
-from matinee.recommender.predictors.base import Fit, LoadedArrays, Ratings
+from matinee.recommender.predictors.base import Fit, LoadedArrays, Method, Ratings
 from matinee.recommender.predictors.linear import FACTORS, ONE, LinearScorer, score
-from matinee.recommender.predictors.settings import CoClustering
+from matinee.recommender.predictors.settings import (
+    Clusters,
+    Epochs,
+    PredictorSettings,
+    Seed,
+)
 
 
-def fit(ratings: Ratings, settings: CoClustering) -> Fit:
+class CoClusteringSettings(PredictorSettings, frozen=True):
+    user_clusters: Clusters = 3
+    item_clusters: Clusters = 3
+    epochs: Epochs = 20
+    seed: Seed = 0
+
+    GRID: ClassVar = {"user_clusters": (1, 3, 6), "item_clusters": (1, 3, 6)}
+
+
+def fit(ratings: Ratings, settings: CoClusteringSettings) -> Fit:
     import surprise
 
     from matinee.recommender.predictors.trainset import LISTED_RATINGS, Trainset
@@ -35,7 +51,7 @@ def fit(ratings: Ratings, settings: CoClustering) -> Fit:
     one_hot = np.eye(settings.item_clusters)[fitted.cltr_i]
     table = trainset.table(means - fitted.avg_cltr_i[fitted.cltr_i], one_hot)
 
-    # A taste for each cluster, short of the user's mean, and last the taste of a stranger.
+    # Each cluster's user vector without the user's mean, and last that of a user with no ratings.
     clusters = np.ones((settings.user_clusters + 1, table.shape[1]), np.float32)
     clusters[:-1, ONE] = -shift - stretch * fitted.avg_cltr_u
     clusters[:-1, FACTORS:] = stretch * fitted.avg_cocltr
@@ -47,7 +63,7 @@ def fit(ratings: Ratings, settings: CoClustering) -> Fit:
 def fold_in(
     table: np.ndarray, clusters: np.ndarray, items: np.ndarray, ratings: np.ndarray
 ) -> np.ndarray:
-    """The taste of the cluster with the least squared error on these ratings."""
+    """The user vector of the cluster with the least squared error on these ratings."""
     best, least, mean = len(clusters) - 1, np.inf, 0.0
     for rating in ratings:
         mean += rating / len(ratings)
@@ -56,15 +72,15 @@ def fold_in(
         score(table, clusters[cluster], items, scores)
         error = 0.0
         for n in range(len(items)):
-            miss = ratings[n] - mean - scores[n]
-            error += miss * miss
+            residual = ratings[n] - mean - scores[n]
+            error += residual * residual
         if error < least:
             best, least = cluster, error
-    taste = np.empty(table.shape[1], np.float32)
-    for f in range(len(taste)):
-        taste[f] = clusters[best, f]
-    taste[ONE] += mean
-    return taste
+    user = np.empty(table.shape[1], np.float32)
+    for f in range(len(user)):
+        user[f] = clusters[best, f]
+    user[ONE] += mean
+    return user
 
 
 class ClusterScorer(LinearScorer):
@@ -74,5 +90,8 @@ class ClusterScorer(LinearScorer):
         if self.clusters.shape[1:] != self.table.shape[1:] or not len(self.clusters):
             raise ValueError("the model's clusters do not match its items")
 
-    def taste(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+    def user_vector(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
         return fold_in(self.table, self.clusters, items, ratings)
+
+
+METHOD = Method(CoClusteringSettings, fit, ClusterScorer)

@@ -1,8 +1,8 @@
-"""Models whose rating is one dot product, of an item's row and a user's taste.
+"""Models whose rating is one dot product, of an item's row and a user's vector.
 
-    row_i = [μ + b_i, 1, q_i]    taste_u = [1, b_u, p_u]    r̂ = row_i · taste_u
+    row = [μ + b_i, 1, q_i]    user = [1, b_u, p_u]    r̂ = row · user
 
-An unknown item has the row [μ, 1, 0], and a user with no ratings the taste [1, 0, 0].
+An unknown item has the row [μ, 1, 0], and a user with no ratings the vector [1, 0, 0].
 """
 
 from abc import abstractmethod
@@ -10,10 +10,10 @@ from abc import abstractmethod
 import numpy as np
 
 from matinee.recommender.numeric.jit import kernel
-from matinee.recommender.predictors.base import Estimate, LoadedArrays, RatingHistory, Scorer
+from matinee.recommender.predictors.base import LoadedArrays, RatingHistory, Scorer
 
 OFFSET, ONE, FACTORS = 0, 1, 2
-# Conjugate gradients stop far sooner than this, once they have converged.
+# A limit on steps that conjugate gradients never reach: they stop once they have converged.
 EXACT = 200
 
 
@@ -28,23 +28,19 @@ def penalties(bias: float, factor: float, factors: int) -> np.ndarray:
     return np.array([bias, bias, *[factor] * factors], np.float32)
 
 
-def estimate_from(table: np.ndarray, tastes: np.ndarray) -> Estimate:
-    return lambda user, items, _: table[items] @ tastes[user]
-
-
 @kernel(inline="always")
 def row_number(table: np.ndarray, item: int) -> int:
     return item if 0 <= item < len(table) else len(table) - 1
 
 
 @kernel(fastmath=True, _nrt=False)
-def score(table: np.ndarray, taste: np.ndarray, items: np.ndarray, out: np.ndarray) -> None:
-    """out[n] = the row of items[n] · taste."""
+def score(table: np.ndarray, user: np.ndarray, items: np.ndarray, out: np.ndarray) -> None:
+    """out[n] = the row of items[n] · user."""
     for n in range(len(items)):
         row = row_number(table, items[n])
         total = np.float32(0)
-        for f in range(len(taste)):
-            total += table[row, f] * taste[f]
+        for f in range(len(user)):
+            total += table[row, f] * user[f]
         out[n] = total
 
 
@@ -52,13 +48,13 @@ def score(table: np.ndarray, taste: np.ndarray, items: np.ndarray, out: np.ndarr
 def fold_in(
     table: np.ndarray, penalty: np.ndarray, items: np.ndarray, ratings: np.ndarray, steps: int
 ) -> np.ndarray:
-    """The taste that `solve` reaches from nothing."""
-    taste = np.empty(table.shape[1], np.float32)
-    for f in range(len(taste)):
-        taste[f] = f == OFFSET
-    work = np.empty((3, len(taste)), np.float32)
-    solve(table, penalty, items, ratings, np.int64(steps), np.int64(OFFSET), taste, work)
-    return taste
+    """The user vector that `solve` reaches from zero."""
+    user = np.empty(table.shape[1], np.float32)
+    for f in range(len(user)):
+        user[f] = f == OFFSET
+    work = np.empty((3, len(user)), np.float32)
+    solve(table, penalty, items, ratings, np.int64(steps), np.int64(OFFSET), user, work)
+    return user
 
 
 @kernel(fastmath=True, _nrt=False)
@@ -80,35 +76,35 @@ def solve(
     width = len(x)
     for f in range(width):
         direction[f] = x[f]
-    norm = small = np.float32(0)
+    norm = tolerance = np.float32(0)
     # Step 0 finds the first residual, with the same pass over the rows.
     for step in range(steps + 1):
         for f in range(width):
             product[f] = penalty[f] * direction[f]
         for n in range(len(rows)):
             row = row_number(table, rows[n])
-            along = np.float32(0) if step else -ratings[n]
+            dot = np.float32(0) if step else -ratings[n]
             for f in range(width):
-                along += table[row, f] * direction[f]
+                dot += table[row, f] * direction[f]
             for f in range(width):
-                product[f] += along * table[row, f]
+                product[f] += dot * table[row, f]
         product[held] = 0
         curvature = np.float32(0)
         for f in range(width):
             curvature += direction[f] * product[f]
-        length = norm / curvature if step else np.float32(0)
+        step_size = norm / curvature if step else np.float32(0)
         before, norm = norm, np.float32(0)
         for f in range(width):
-            x[f] += length * direction[f]
-            residual[f] = residual[f] - length * product[f] if step else -product[f]
+            x[f] += step_size * direction[f]
+            residual[f] = residual[f] - step_size * product[f] if step else -product[f]
             norm += residual[f] * residual[f]
         if not step:
-            small = np.float32(1e-10) * norm + np.float32(1e-20)
-        if norm <= small:
+            tolerance = np.float32(1e-10) * norm + np.float32(1e-20)
+        if norm <= tolerance:
             return
-        turn = norm / before if step else np.float32(0)
+        beta = norm / before if step else np.float32(0)
         for f in range(width):
-            direction[f] = residual[f] + turn * direction[f]
+            direction[f] = residual[f] + beta * direction[f]
 
 
 class LinearScorer(Scorer):
@@ -118,14 +114,14 @@ class LinearScorer(Scorer):
         self.table = model.by_item("table", new_table(1, factors, self.mean))
 
     @abstractmethod
-    def taste(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray: ...
+    def user_vector(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray: ...
 
     def _estimate(
         self, history: RatingHistory, items: np.ndarray, times: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         out = np.empty(len(items), np.float32)
-        score(self.table, self.taste(history.items, history.ratings), items, out)
-        return out, self._strangers(history, items)
+        score(self.table, self.user_vector(history.items, history.ratings), items, out)
+        return out, self._is_cold_start(history, items)
 
 
 class RidgeScorer(LinearScorer):
@@ -137,5 +133,5 @@ class RidgeScorer(LinearScorer):
         if self.penalty.shape != self.table.shape[1:]:
             raise ValueError("the model's penalties do not match its factors")
 
-    def taste(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+    def user_vector(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
         return fold_in(self.table, self.penalty, items, ratings, EXACT)

@@ -8,16 +8,33 @@ An unknown item gets the overall mean. A user with no ratings gets the average p
 the overall mean from Surprise itself.
 """
 
+from typing import ClassVar
+
 import numpy as np
 
-from matinee.recommender.predictors.base import Fit, LoadedArrays, Ratings, rows_of
+from matinee.recommender.predictors.base import Fit, LoadedArrays, Method, Ratings, rows_of
 from matinee.recommender.predictors.linear import FACTORS, OFFSET, LinearScorer
-from matinee.recommender.predictors.settings import Nmf
+from matinee.recommender.predictors.settings import (
+    Epochs,
+    Factors,
+    Penalty,
+    PredictorSettings,
+    Seed,
+)
 
 FOLD_IN_STEPS = 50
 
 
-def fit(ratings: Ratings, settings: Nmf) -> Fit:
+class NmfSettings(PredictorSettings, frozen=True):
+    factors: Factors = 15
+    epochs: Epochs = 50
+    regularisation: Penalty = 0.06
+    seed: Seed = 0
+
+    GRID: ClassVar = {"factors": (15, 40), "regularisation": (0.06, 0.12, 0.2)}
+
+
+def fit(ratings: Ratings, settings: NmfSettings) -> Fit:
     from surprise import NMF
 
     from matinee.recommender.predictors.trainset import LISTED_RATINGS, Trainset
@@ -42,13 +59,16 @@ class NmfScorer(LinearScorer):
         self.typical = model.arrays["typical"]
         self.regularisation = model.settings.regularisation
 
-    def taste(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+    def user_vector(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
         rows = rows_of(self.table, items).astype(np.float64)
         fitted = rows[:, FACTORS:].any(axis=1)
-        q, excess = rows[fitted, FACTORS:], (ratings - rows[:, OFFSET])[fitted]
-        wanted = np.maximum(excess @ q, 0)
+        q, residuals = rows[fitted, FACTORS:], (ratings - rows[:, OFFSET])[fitted]
+        numerator = np.maximum(residuals @ q, 0)
         gram = q.T @ q + self.regularisation * len(q) * np.eye(q.shape[1])
         p = self.typical
         for _ in range(FOLD_IN_STEPS if len(q) else 0):
-            p = p * wanted / np.maximum(gram @ p, 1e-30)
+            p = p * numerator / np.maximum(gram @ p, 1e-30)
         return np.array([1, 0, *p], np.float32)
+
+
+METHOD = Method(NmfSettings, fit, NmfScorer)

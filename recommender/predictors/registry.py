@@ -1,91 +1,52 @@
-"""The predictors by name. A method's code is imported when it is first used."""
+"""The predictors by name. To add one, write a module with a `Method` and list it in `METHODS`.
 
-import pkgutil
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+Serving imports every such module, so they import Surprise and scipy inside their functions.
+"""
 
 import msgspec
 import numpy as np
 
-from matinee.recommender.predictors import memory
-from matinee.recommender.predictors import settings as kinds
+from matinee.recommender.predictors import baseline, coclustering, memory, nmf, rsvd, svd, truncated
 from matinee.recommender.predictors.base import (
     Arrays,
-    Estimate,
     Fit,
     LoadedArrays,
+    Method,
     Ratings,
     RatingSource,
     Scorer,
 )
-from matinee.recommender.predictors.settings import PredictorSettings
+from matinee.recommender.predictors.ensemble import model as ensemble
+from matinee.recommender.predictors.neighbours import knn, surprise_methods
+from matinee.recommender.predictors.settings import PredictorSettings, read_settings
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.errors import BadInput
 
-# Their settings stand beside the predictors', and are checked where they are read.
+# Their settings share the config's `method` table, and are checked where they are read.
 _LIST_METHODS = {"attribute-knn"}
 DEFAULTS = ("svd", "rsvd", "coclustering")
 
 
-class Part:
-    """A function of this package, as `module:name`, with the arguments that follow a call's."""
-
-    def __init__(self, reference: str, *arguments: str) -> None:
-        self.reference, self.arguments = reference, arguments
-
-    def __call__(self, *given: Any) -> Any:
-        return pkgutil.resolve_name(f"{__package__}.{self.reference}")(*given, *self.arguments)
-
-
-@dataclass(frozen=True)
-class Method:
-    settings: type[PredictorSettings]
-    fit: Callable[[Ratings, Any], Fit]
-    scorer: Callable[[LoadedArrays], Scorer]
-    # Surprise's own form of a method that is served without it.
-    dense: Callable[[Ratings, Any], Estimate] | None = None
-    presets: dict[str, Any] = field(default_factory=dict)
-
-
-def _surprise_knns(name: str, algorithm: str, centring: str) -> dict[str, Method]:
-    parts = (
-        kinds.SurpriseKnn,
-        Part("neighbours.scorers:fit_with_baseline"),
-        Part("neighbours.scorers:surprise_knn", centring),
-        Part("neighbours.dense:knn", algorithm),
-    )
-    return {name: Method(*parts), f"{name}-item": Method(*parts, presets={"by": "item"})}
-
-
-_RIDGE, _NOTHING = Part("linear:RidgeScorer"), Part("neighbours.scorers:fit")
-METHODS = {
-    "svd": Method(kinds.Svd, Part("svd:fit"), _RIDGE),
-    "svdpp": Method(kinds.SvdPlusPlus, Part("svd:fit_plus_plus"), Part("svd:ImplicitScorer")),
-    "coclustering": Method(
-        kinds.CoClustering, Part("coclustering:fit"), Part("coclustering:ClusterScorer")
-    ),
-    "nmf": Method(kinds.Nmf, Part("nmf:fit"), Part("nmf:NmfScorer")),
-    "slope-one": Method(
-        PredictorSettings,
-        _NOTHING,
-        Part("neighbours.scorers:slope_one"),
-        Part("neighbours.dense:slope_one"),
-    ),
-    "baseline": Method(kinds.Baseline, Part("baseline:fit"), _RIDGE),
-    **_surprise_knns("knn-basic", "KNNBasic", "none"),
-    **_surprise_knns("knn-means", "KNNWithMeans", "mean"),
-    **_surprise_knns("knn-zscore", "KNNWithZScore", "zscore"),
-    **_surprise_knns("knn-baseline", "KNNBaseline", "baseline"),
-    "rsvd": Method(kinds.Rsvd, Part("rsvd:fit"), _RIDGE),
-    "truncated-svd": Method(
-        kinds.TruncatedSvd, Part("truncated:fit"), Part("truncated:ProjectionScorer")
-    ),
-    "user-knn": Method(kinds.Knn, _NOTHING, Part("neighbours.scorers:knn", "user")),
-    "item-knn": Method(kinds.Knn, _NOTHING, Part("neighbours.scorers:knn", "item")),
-    "ensemble": Method(
-        kinds.Ensemble, Part("ensemble.model:fit"), Part("ensemble.model:EnsembleScorer")
-    ),
+METHODS: dict[str, Method] = {
+    "svd": svd.METHOD,
+    "svdpp": svd.PLUS_PLUS,
+    "coclustering": coclustering.METHOD,
+    "nmf": nmf.METHOD,
+    "slope-one": surprise_methods.slope_one(),
+    "baseline": baseline.METHOD,
+    "knn-basic": surprise_methods.knn("none"),
+    "knn-basic-item": surprise_methods.knn("none", by="item"),
+    "knn-means": surprise_methods.knn("mean"),
+    "knn-means-item": surprise_methods.knn("mean", by="item"),
+    "knn-zscore": surprise_methods.knn("zscore"),
+    "knn-zscore-item": surprise_methods.knn("zscore", by="item"),
+    "knn-baseline": surprise_methods.knn("baseline"),
+    "knn-baseline-item": surprise_methods.knn("baseline", by="item"),
+    "rsvd": rsvd.METHOD,
+    "truncated-svd": truncated.METHOD,
+    "user-knn": knn.method("user"),
+    "item-knn": knn.method("item"),
+    "ensemble": ensemble.METHOD,
 }
 
 
@@ -107,13 +68,7 @@ def chosen(names: list[str]) -> list[str]:
 
 def settings_of(name: str, model_config: ModelConfig) -> PredictorSettings:
     method = method_named(name)
-    try:
-        return msgspec.convert(
-            {**method.presets, **model_config.method.get(name, {})}, method.settings
-        )
-    except msgspec.ValidationError as error:
-        allowed = ", ".join(method.settings.__struct_fields__) or "none"
-        raise BadInput(f"[method.{name}]: {error}; its settings are: {allowed}") from None
+    return read_settings(name, method.settings, model_config, **method.presets)
 
 
 def fitted_names(model_config: ModelConfig) -> list[str]:
@@ -143,7 +98,7 @@ def train(
     """The arrays to publish. They carry their own settings and scale, and nothing per user."""
     settings = settings_of(name, model_config)
     if free_memory is not None:
-        memory.require(name, memory.for_training(ratings, settings), free_memory)
+        memory.require(name, memory.for_training(METHODS[name], ratings, settings), free_memory)
     return fit(name, ratings, settings).arrays
 
 

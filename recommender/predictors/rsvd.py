@@ -8,48 +8,73 @@ over the observed ratings. Each epoch solves for every user with the items fixed
 item. An unknown user or item has no bias and no factors.
 """
 
+from typing import ClassVar
+
 import numpy as np
 
 from matinee.recommender.numeric.jit import kernel
-from matinee.recommender.predictors.base import Fit, Ratings
+from matinee.recommender.predictors import linear
+from matinee.recommender.predictors.base import Fit, Method, Ratings
 from matinee.recommender.predictors.grouping import Groups, by_item, by_user
-from matinee.recommender.predictors.linear import FACTORS, OFFSET, ONE, new_table, penalties, solve
-from matinee.recommender.predictors.settings import Rsvd
+from matinee.recommender.predictors.linear import FACTORS, OFFSET, ONE, solve
+from matinee.recommender.predictors.settings import (
+    Epochs,
+    Factors,
+    Penalty,
+    PredictorSettings,
+    Seed,
+)
 
 # Each solve starts from the last epoch's answer, so a few steps are enough.
 STEPS = 3
 
 
-def fit(ratings: Ratings, settings: Rsvd) -> Fit:
+class RsvdSettings(PredictorSettings, frozen=True):
+    factors: Factors = 14
+    epochs: Epochs = 8
+    regularisation: Penalty = 14.0
+    bias_regularisation: Penalty = 3.0
+    seed: Seed = 0
+
+    GRID: ClassVar = {
+        "factors": (14, 30),
+        "regularisation": (8.0, 14.0, 24.0),
+        "bias_regularisation": (1.5, 3.0, 6.0),
+    }
+
+
+def fit(ratings: Ratings, settings: RsvdSettings) -> Fit:
     users, items = by_user(ratings), by_item(ratings)
     for side in (users, items):
         side.values[:] = (side.values - ratings.mean) / ratings.spread
-    table, tastes = first_guess(ratings, settings)
-    penalty = penalties(settings.bias_regularisation, settings.regularisation, settings.factors)
+    table, user_vectors = initial_factors(ratings, settings)
+    penalty = linear.penalties(
+        settings.bias_regularisation, settings.regularisation, settings.factors
+    )
     for _ in range(settings.epochs):
-        solve_all(table, penalty, users, OFFSET, tastes)
-        solve_all(tastes, penalty, items, ONE, table)
+        solve_all(table, penalty, users, OFFSET, user_vectors)
+        solve_all(user_vectors, penalty, items, ONE, table)
     table[:, OFFSET] = ratings.mean + ratings.spread * table[:, OFFSET]
     return Fit({"table": table, "penalty": penalty})
 
 
-def first_guess(ratings: Ratings, settings: Rsvd) -> tuple[np.ndarray, np.ndarray]:
-    """Small random factors for the items, and blank tastes for the users."""
-    table = new_table(ratings.n_items, settings.factors, 0.0)
+def initial_factors(ratings: Ratings, settings: RsvdSettings) -> tuple[np.ndarray, np.ndarray]:
+    """Small random factors for the items, and zero factors for the users."""
+    table = linear.new_table(ratings.n_items, settings.factors, 0.0)
     rated = np.flatnonzero(ratings.item_counts)
     random = np.random.default_rng(settings.seed)
     table[rated, FACTORS:] = random.normal(0, 0.1, (len(rated), settings.factors))
-    tastes = np.zeros((ratings.n_users, table.shape[1]), np.float32)
-    tastes[:, OFFSET] = 1
-    return table, tastes
+    user_vectors = np.zeros((ratings.n_users, table.shape[1]), np.float32)
+    user_vectors[:, OFFSET] = 1
+    return table, user_vectors
 
 
 def solve_all(
-    fixed: np.ndarray, penalty: np.ndarray, groups: Groups, held: int, moving: np.ndarray
+    fixed: np.ndarray, penalty: np.ndarray, groups: Groups, held: int, solved: np.ndarray
 ) -> None:
-    """Half an epoch: improve each row of `moving` on its own group of ratings."""
+    """Half an epoch: improve each row of `solved` on its own group of ratings."""
     work = np.empty((3, len(penalty)), np.float32)
-    _solve_all(fixed, penalty, *groups[:3], STEPS, held, moving, work)
+    _solve_all(fixed, penalty, *groups[:3], STEPS, held, solved, work)
 
 
 @kernel(_nrt=False)
@@ -61,11 +86,14 @@ def _solve_all(
     values: np.ndarray,
     steps: int,
     held: int,
-    moving: np.ndarray,
+    solved: np.ndarray,
     work: np.ndarray,
 ) -> None:
-    for row in range(len(moving)):
+    for row in range(len(solved)):
         first, last = starts[row], starts[row + 1]
         solve(
-            fixed, penalty, others[first:last], values[first:last], steps, held, moving[row], work
+            fixed, penalty, others[first:last], values[first:last], steps, held, solved[row], work
         )
+
+
+METHOD = Method(RsvdSettings, fit, linear.RidgeScorer)

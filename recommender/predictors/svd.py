@@ -7,45 +7,69 @@ An unknown user or item has no bias and no factors. Descent that stops early act
 penalty of about 1 / (learning rate × epochs), so a user is folded in with one solve under that.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from matinee.recommender.predictors.base import Arrays, Fit, LoadedArrays, Ratings, rows_of
+from matinee.recommender.predictors.base import Arrays, Fit, LoadedArrays, Method, Ratings, rows_of
 from matinee.recommender.predictors.linear import FACTORS, RidgeScorer, penalties
-from matinee.recommender.predictors.settings import Svd
+from matinee.recommender.predictors.settings import (
+    Epochs,
+    Factors,
+    Penalty,
+    PredictorSettings,
+    Rate,
+    Seed,
+)
 
-MOST_RATINGS = 20_000_000
+MAX_RATINGS = 20_000_000
 # Surprise keeps 8 bytes for each user and factor.
-MOST_USER_FACTORS = 50_000_000
+MAX_USER_FACTORS = 50_000_000
 # An epoch of SVD++ costs the sum of the squares of the users' numbers of ratings.
-MOST_PAIRS = 200_000_000
+MAX_PAIRS = 200_000_000
 
 
-def fit(ratings: Ratings, settings: Svd) -> Fit:
+class SvdSettings(PredictorSettings, frozen=True):
+    factors: Factors = 100
+    epochs: Epochs = 20
+    learning_rate: Rate = 0.005
+    regularisation: Penalty = 0.02
+    seed: Seed = 0
+
+    GRID: ClassVar = {"factors": (20, 100), "epochs": (20, 60), "regularisation": (0.02, 0.1, 0.2)}
+
+
+class SvdppSettings(SvdSettings, frozen=True):
+    factors: Factors = 20
+    learning_rate: Rate = 0.007
+
+    GRID: ClassVar = {"regularisation": (0.02, 0.1)}
+
+
+def fit(ratings: Ratings, settings: SvdSettings) -> Fit:
     from surprise import SVD
 
     from matinee.recommender.predictors.trainset import Trainset
 
-    trainset = Trainset(ratings, MOST_RATINGS, MOST_USER_FACTORS // settings.factors)
+    trainset = Trainset(ratings, MAX_RATINGS, MAX_USER_FACTORS // settings.factors)
     fitted = SVD(**_options(settings)).fit(trainset)
     return Fit(_published(fitted, settings), trainset.estimate(fitted))
 
 
-def fit_plus_plus(ratings: Ratings, settings: Svd) -> Fit:
+def fit_plus_plus(ratings: Ratings, settings: SvdppSettings) -> Fit:
     from surprise import SVDpp
 
     from matinee.recommender.predictors.trainset import LISTED_RATINGS, Trainset
 
     pairs = max(int(np.square(ratings.user_counts).sum()), 1)
-    trainset = Trainset(ratings, min(LISTED_RATINGS, len(ratings) * MOST_PAIRS // pairs))
+    trainset = Trainset(ratings, min(LISTED_RATINGS, len(ratings) * MAX_PAIRS // pairs))
     fitted = SVDpp(**_options(settings), cache_ratings=True).fit(trainset)
     implicit = np.zeros((ratings.n_items, settings.factors), np.float32)
     implicit[trainset.items] = trainset.stretch * fitted.yj
     return Fit({**_published(fitted, settings), "implicit": implicit}, trainset.estimate(fitted))
 
 
-def _options(settings: Svd) -> dict[str, float]:
+def _options(settings: SvdSettings) -> dict[str, float]:
     return {
         "n_factors": settings.factors,
         "n_epochs": settings.epochs,
@@ -55,7 +79,7 @@ def _options(settings: Svd) -> dict[str, float]:
     }
 
 
-def _published(fitted: Any, settings: Svd) -> Arrays:
+def _published(fitted: Any, settings: SvdSettings) -> Arrays:
     penalty = 1 / (settings.learning_rate * settings.epochs)
     return {
         "table": fitted.trainset.table(fitted.trainset.global_mean + fitted.bi, fitted.qi),
@@ -70,8 +94,14 @@ class ImplicitScorer(RidgeScorer):
         super().__init__(model)
         self.implicit = model.by_item("implicit", 0)
 
-    def taste(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+    def user_vector(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
         implied = rows_of(self.implicit, items).sum(axis=0) / max(len(items), 1) ** 0.5
-        taste = super().taste(items, ratings - rows_of(self.table, items)[:, FACTORS:] @ implied)
-        taste[FACTORS:] += implied
-        return taste
+        user = super().user_vector(
+            items, ratings - rows_of(self.table, items)[:, FACTORS:] @ implied
+        )
+        user[FACTORS:] += implied
+        return user
+
+
+METHOD = Method(SvdSettings, fit, RidgeScorer)
+PLUS_PLUS = Method(SvdppSettings, fit_plus_plus, ImplicitScorer)

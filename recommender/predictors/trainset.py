@@ -1,4 +1,4 @@
-"""Ratings as Surprise wants them. Only fitting imports this module."""
+"""Ratings as a Surprise `Trainset`. Only fitting imports this module."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -19,29 +19,29 @@ LISTED_RATINGS = 2_000_000
 class Trainset(surprise.Trainset):
     """The trainset that Surprise would build from these rows, with its lists made on demand.
 
-    Past `most_ratings` or `most_users` it holds a seeded sample of whole users. Surprise's step
+    Past `max_ratings` or `max_users` it holds a seeded sample of whole users. Surprise's step
     sizes and its rounding to integers assume about five or ten stars, so any other scale is
     mapped to 1–5: rating = shift + stretch × what Surprise sees.
     """
 
     def __init__(
-        self, ratings: Ratings, most_ratings: int | None = None, most_users: int | None = None
+        self, ratings: Ratings, max_ratings: int | None = None, max_users: int | None = None
     ) -> None:
-        self.whole = ratings
-        seen = _sample(ratings, most_ratings or len(ratings), most_users or ratings.n_users)
-        self.sampled = len(seen) < len(ratings)
+        self.all_rows = ratings
+        sample = _sample(ratings, max_ratings or len(ratings), max_users or ratings.n_users)
+        self.sampled = len(sample) < len(ratings)
         low, high = ratings.scale.low, ratings.scale.high
         usual = low >= 0 and 3 <= high <= 10
         self.stretch = 1.0 if usual else (high - low) / 4
         self.shift = 0.0 if usual else low - self.stretch
         self.rating_scale = (low, high) if usual else (1, 5)
 
-        self.users, self.inner_user = _by_first_appearance(seen.user, ratings.n_users)
-        self.items, self.inner_item = _by_first_appearance(seen.item, ratings.n_items)
-        self.n_users, self.n_items, self.n_ratings = len(self.users), len(self.items), len(seen)
-        self._user, self._item = self.inner_user[seen.user], self.inner_item[seen.item]
-        self._value = (seen.value.astype(np.float64) - self.shift) / self.stretch
-        self._global_mean = (seen.mean - self.shift) / self.stretch
+        self.users, self.inner_user = _by_first_appearance(sample.user, ratings.n_users)
+        self.items, self.inner_item = _by_first_appearance(sample.item, ratings.n_items)
+        self.n_users, self.n_items, self.n_ratings = len(self.users), len(self.items), len(sample)
+        self._user, self._item = self.inner_user[sample.user], self.inner_item[sample.item]
+        self._value = (sample.value.astype(np.float64) - self.shift) / self.stretch
+        self._global_mean = (sample.mean - self.shift) / self.stretch
 
     @cached_property
     def ur(self) -> Lists:
@@ -67,11 +67,11 @@ class Trainset(surprise.Trainset):
 
     def table(self, offsets: np.ndarray | float, factors: np.ndarray) -> np.ndarray:
         """Item rows from Surprise's. An item outside the sample gets its shrunk mean alone."""
-        whole = self.whole
-        table = new_table(whole.n_items, factors.shape[1], whole.mean)
+        all_rows = self.all_rows
+        table = new_table(all_rows.n_items, factors.shape[1], all_rows.mean)
         if self.sampled:
-            excess = np.bincount(whole.item, whole.value - whole.mean, whole.n_items)
-            table[:, OFFSET] += excess / (whole.item_counts + 10)
+            excess = np.bincount(all_rows.item, all_rows.value - all_rows.mean, all_rows.n_items)
+            table[:, OFFSET] += excess / (all_rows.item_counts + 10)
         table[self.items, OFFSET] = self.shift + self.stretch * offsets
         table[self.items, table.shape[1] - factors.shape[1] :] = factors
         return table
@@ -94,14 +94,14 @@ class Trainset(surprise.Trainset):
         return None if self.sampled else many
 
 
-def _sample(ratings: Ratings, most_ratings: int, most_users: int) -> Ratings:
+def _sample(ratings: Ratings, max_ratings: int, max_users: int) -> Ratings:
     users = np.flatnonzero(ratings.user_counts)
-    if len(ratings) <= most_ratings and len(users) <= most_users:
+    if len(ratings) <= max_ratings and len(users) <= max_users:
         return ratings
-    users = np.random.default_rng(0).permutation(users)[:most_users]
+    users = np.random.default_rng(0).permutation(users)[:max_users]
     counts = ratings.user_counts[users]
     chosen = np.zeros(ratings.n_users, bool)
-    chosen[users[np.cumsum(counts) - counts < most_ratings]] = True
+    chosen[users[np.cumsum(counts) - counts < max_ratings]] = True
     return ratings.take(chosen[ratings.user])
 
 

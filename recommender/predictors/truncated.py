@@ -8,15 +8,26 @@ matrix X, with x_ui = r_ui − μ_u, stays sparse. With V its k leading right si
 An unknown item gets the user's mean, and an unknown user the overall mean.
 """
 
+from typing import ClassVar
+
 import numpy as np
 
-from matinee.recommender.predictors.base import Fit, Ratings, rows_of
+from matinee.recommender.predictors.base import Fit, Method, Ratings, rows_of
 from matinee.recommender.predictors.decomposition import right_vectors
 from matinee.recommender.predictors.linear import FACTORS, LinearScorer, new_table
-from matinee.recommender.predictors.settings import TruncatedSvd
+from matinee.recommender.predictors.settings import (
+    Factors,
+    PredictorSettings,
+)
 
 
-def fit(ratings: Ratings, settings: TruncatedSvd) -> Fit:
+class TruncatedSvdSettings(PredictorSettings, frozen=True):
+    factors: Factors = 5
+
+    GRID: ClassVar = {"factors": (2, 5, 10, 20)}
+
+
+def fit(ratings: Ratings, settings: TruncatedSvdSettings) -> Fit:
     from scipy.sparse import csr_array
 
     sums = np.bincount(ratings.user, ratings.value, ratings.n_users)
@@ -28,7 +39,10 @@ def fit(ratings: Ratings, settings: TruncatedSvd) -> Fit:
 
 
 class ProjectionScorer(LinearScorer):
-    def taste(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+    def user_vector(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
         mean = ratings.mean() if len(ratings) else self.mean
         projection = (ratings - mean) @ rows_of(self.table, items)[:, FACTORS:]
         return np.array([1, mean - self.mean, *projection], np.float32)
+
+
+METHOD = Method(TruncatedSvdSettings, fit, ProjectionScorer)

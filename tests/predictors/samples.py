@@ -34,7 +34,7 @@ def settings(name, **changes):
 
 def loaded(name, arrays, ratings):
     numbers = np.arange(ratings.n_items, dtype=np.int32)
-    return registry.load(name, arrays, numbers, jobs.Frozen(ratings))
+    return registry.load(name, arrays, numbers, jobs.FixedRatings(ratings))
 
 
 def scorer_of(name, ratings, **changes):

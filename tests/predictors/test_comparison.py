@@ -30,7 +30,7 @@ def rows(user, value, item=None, time=None):
 
 
 def test_trial_t_tests_the_last_quarter_of_its_permutation():
-    train, test = Plan().parts(rows([0] * 100, [3] * 100), 4)
+    train, test = Plan().train_and_test(rows([0] * 100, [3] * 100), 4)
     order = np.random.default_rng(4).permutation(100).tolist()
     assert (train.item.tolist(), test.item.tolist()) == (order[:75], order[75:])
 
@@ -39,11 +39,11 @@ def test_trial_t_tests_the_last_quarter_of_its_permutation():
 def test_splits_never_share_or_lose_a_row(times, folds):
     ratings, tested = rows([0] * len(times), [3] * len(times), time=times), []
     for fold in range(folds):
-        train, test = Plan("k-fold", folds).parts(ratings, fold)
+        train, test = Plan("k-fold", folds).train_and_test(ratings, fold)
         assert sorted([*train.item, *test.item]) == list(range(len(times)))
         tested += test.item.tolist()
     assert sorted(tested) == list(range(len(times)))
-    train, test = Plan("time").parts(ratings, 0)
+    train, test = Plan("time").train_and_test(ratings, 0)
     assert train.time.max() <= test.time.min()
 
 
@@ -71,7 +71,7 @@ def test_precision_and_recall_at_ten():
     precision, recall = (8 / 10 + 1 / 1) / 2, (8 / 10 + 1 / 2) / 2
     f1 = 2 * precision * recall / (precision + recall)
     expected = {"precision": precision, "recall": recall, "f1": f1}
-    assert metrics.at_top(test, predicted) == pytest.approx(expected)
+    assert metrics.top_n_metrics(test, predicted) == pytest.approx(expected)
     assert metrics.relevant_from(Scale(0, 10)) == 7
 
 

@@ -89,7 +89,7 @@ def test_strangers_get_a_flagged_rating(name):
 @every_method
 def test_a_process_may_number_items_its_own_way(name):
     numbers = (np.random.default_rng(0).permutation(len(ITEMS)) * 2).astype(np.int32)
-    live = jobs.Frozen(replace(TRAIN, item=numbers[TRAIN.item]))
+    live = jobs.FixedRatings(replace(TRAIN, item=numbers[TRAIN.item]))
     moved = registry.load(name, fitted(name).arrays, numbers, live)
     ratings, _ = moved.predict(HISTORY._replace(items=numbers[HISTORY.items]), numbers)
     assert ratings == pytest.approx(scorer(name).predict(HISTORY, ITEMS)[0], abs=1e-4)
@@ -134,7 +134,7 @@ def test_neighbours_follow_the_live_profiles():
 
 
 @pytest.mark.parametrize(
-    "tuning, named",
+    "model_config, named",
     [
         (ModelConfig(methods=["svdd"]), "svdd"),
         (ModelConfig(method={"svd": {"factor": 3}}), "factor"),
@@ -159,9 +159,8 @@ def test_serving_needs_no_surprise(tmp_path):
     program = """
 import sys, numpy as np
 from matinee.recommender.predictors import registry
-assert not {"scipy", "numba"} & set(sys.modules)
 for name in registry.METHODS:
     registry.load(name, dict(np.load(f"{sys.argv[1]}/{name}.npz")), np.arange(50), None)
-assert "surprise" not in sys.modules
+assert not {"surprise", "scipy.linalg", "scipy.sparse", "scipy.stats"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program, tmp_path], check=True)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from matinee.recommender.numeric import mlp
 from matinee.recommender.predictors import linear, registry, rsvd
-from matinee.recommender.predictors.ensemble import layout, process
-from matinee.recommender.predictors.ensemble.evidence import evidence
+from matinee.recommender.predictors.ensemble import gaussian_process, layout
+from matinee.recommender.predictors.ensemble.features import features
 from matinee.recommender.predictors.grouping import group, timelines
 from tests.predictors.samples import matrices, planted, scorer_of, settings
 
@@ -30,12 +30,12 @@ def test_fold_in_is_one_ridge_solve(items, factors):
     items, penalty = np.array(items, np.int32), linear.penalties(3, 8, factors)
     ratings = random.integers(1, 6, len(items)).astype(np.float32)
     rows = table[np.minimum(items, 30)]
-    taste = linear.fold_in(table, penalty, items, ratings, linear.EXACT)
+    user_vector = linear.fold_in(table, penalty, items, ratings, linear.EXACT)
     expected = ridge(rows[:, 1:], ratings - rows[:, 0], penalty[1:])
-    assert taste == pytest.approx([1, *expected], abs=1e-3)
+    assert user_vector == pytest.approx([1, *expected], abs=1e-3)
     out = np.empty(len(items), np.float32)
-    linear.score(table, taste, items, out)
-    assert out == pytest.approx(rows @ taste, abs=1e-4)
+    linear.score(table, user_vector, items, out)
+    assert out == pytest.approx(rows @ user_vector, abs=1e-4)
 
 
 @given(st.lists(st.integers(0, 9)))
@@ -55,7 +55,7 @@ def test_rsvd_is_alternating_least_squares():
         lines = zip(z - other[:, 0], seen, strict=True)
         return np.array([ridge(features[s], line[s], penalty) for line, s in lines])
 
-    items = np.delete(rsvd.first_guess(RATINGS, chosen)[0], linear.ONE, axis=1).astype(float)
+    items = np.delete(rsvd.initial_factors(RATINGS, chosen)[0], linear.ONE, axis=1).astype(float)
     for _ in range(chosen.epochs):
         items = half_step(z.T, seen.T, half_step(z, seen, items))
     users = half_step(z, seen, items)
@@ -124,10 +124,12 @@ def test_coclustering_folds_a_user_into_the_cluster_that_fits_best():
     scorer, users = scorer_of("coclustering", RATINGS), timelines(RATINGS)
     for user in range(RATINGS.n_users):
         items, ratings, _ = users.history(user)
-        tastes = scorer.clusters[:-1].copy()
-        tastes[:, linear.ONE] += ratings.mean()
-        errors = np.square(tastes @ scorer.table[items].T - ratings).sum(axis=1)
-        assert scorer.taste(items, ratings) == pytest.approx(tastes[errors.argmin()], abs=1e-5)
+        user_vectors = scorer.clusters[:-1].copy()
+        user_vectors[:, linear.ONE] += ratings.mean()
+        errors = np.square(user_vectors @ scorer.table[items].T - ratings).sum(axis=1)
+        assert scorer.user_vector(items, ratings) == pytest.approx(
+            user_vectors[errors.argmin()], abs=1e-5
+        )
 
 
 def test_the_ensemble_starts_from_a_gaussian_process():
@@ -141,13 +143,16 @@ def test_the_ensemble_starts_from_a_gaussian_process():
         products = [x[c] * y[c] for c in (layout.BIAS, layout.POPULARITY)]
         parts = [1, *products, x[layout.FACTORS] @ y[layout.FACTORS], audience**2, audience**16]
         parts += [content**4, np.exp(-abs(x[layout.YEAR] - y[layout.YEAR]))]
-        return weights[:-1] @ [*parts, *np.exp(-abs(times[a] - times[b]) / process.TIME_SCALES)]
+        return weights[:-1] @ [
+            *parts,
+            *np.exp(-abs(times[a] - times[b]) / gaussian_process.TIME_SCALES),
+        ]
 
     k = np.array([[between(a, b) for b in range(len(z))] for a in range(len(z))])
     left = (z - rows[:, layout.BIAS])[3:]
     alpha = np.linalg.solve(k[3:, 3:] + weights[-1] * np.eye(len(left)), left)
-    points = process.Points(arrays["rows"][items], times)
-    found = evidence(weights, points.take(slice(3, None)), z[3:], points.take(slice(3)))
+    points = gaussian_process.Points(arrays["rows"][items], times)
+    found = features(weights, points.take(slice(3, None)), z[3:], points.take(slice(3)))
     assert found[:, 0] == pytest.approx(rows[:3, layout.BIAS] + k[:3, 3:] @ alpha, abs=1e-3)
 
 

@@ -44,7 +44,7 @@ def directly(algorithm, train, test):
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_a_comparison_scores_what_surprise_predicts(name):
     sparse = planted(users=150, items=150, share=0.03)
-    train, test = Plan().parts(sparse, 0)
+    train, test = Plan().train_and_test(sparse, 0)
     assert not train.user_counts[test.user].all() and not train.item_counts[test.item].all()
     figures = jobs.run(jobs.Job(name, settings(name), 0), sparse, Plan(genre_users=1), float)
     assert figures["rmse"] == pytest.approx(rmse(directly(ALGORITHMS[name], train, test), test))
@@ -72,7 +72,7 @@ def test_served_slope_one_is_surprise_s_on_whole_stars():
 
 @pytest.mark.parametrize("name", ["svd", "coclustering", "nmf", "baseline"])
 def test_past_its_limit_surprise_sees_a_sample_and_everyone_is_folded_in(name, monkeypatch):
-    monkeypatch.setattr(svd, "MOST_RATINGS", 1200)
+    monkeypatch.setattr(svd, "MAX_RATINGS", 1200)
     monkeypatch.setattr(trainset, "LISTED_RATINGS", 1200)
     train, test = last_quarter(planted())
     assert 1200 <= trainset.Trainset(train, 1200).n_ratings < 1250
@@ -87,7 +87,7 @@ def movielens():
     user, item = (table[name].factorize()[0].astype(np.int32) for name in ("userId", "movieId"))
     value, time = table["rating"].to_numpy(np.float32), table["timestamp"].to_numpy() * 1000
     ratings = Ratings(user, item, value, time, user.max() + 1, item.max() + 1, Scale(0.5, 5))
-    train, test = Plan().parts(ratings, 0)
+    train, test = Plan().train_and_test(ratings, 0)
     return train, test, rmse(directly(surprise.SVD(random_state=0), train, test), test)
 
 

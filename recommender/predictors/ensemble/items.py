@@ -16,7 +16,6 @@ from matinee.recommender.predictors.base import Ratings
 from matinee.recommender.predictors.decomposition import right_vectors
 from matinee.recommender.predictors.ensemble import attributes, layout
 from matinee.recommender.predictors.grouping import Groups, by_item, by_user
-from matinee.recommender.predictors.settings import Ensemble, Rsvd
 from matinee.recommender.schema.events import DAY_MS
 
 EPOCHS = 10
@@ -24,11 +23,11 @@ BIAS_PENALTY, FACTOR_PENALTY, PRIOR_PENALTY = 6.0, 22.0, 10.0
 _BLOCK = 100_000
 
 
-class Describer:
+class ItemEncoder:
     """Holds the encoded catalogue, which is the same for every fold."""
 
-    def __init__(self, ratings: Ratings, settings: Ensemble) -> None:
-        self.settings = Rsvd(factors=settings.factors, seed=settings.seed)
+    def __init__(self, ratings: Ratings, factors: int, seed: int) -> None:
+        self.settings = rsvd.RsvdSettings(factors=factors, seed=seed)
         values, self.numbers = attributes.encode(ratings.catalogue or [], ratings.n_items)
         self.content = _embedding(values.T)
 
@@ -52,8 +51,8 @@ class Describer:
 
         rows[:, layout.BIAS], rows[:, layout.PRIOR] = table[:, linear.OFFSET], prior
         rows[:, layout.FACTORS] = table[:, linear.FACTORS :]
-        misses = ratings.value - user_biases[ratings.user] - rows[ratings.item, layout.BIAS]
-        rows[:, layout.SPREAD] = _item_means(ratings, layout.centred(misses**2), 5)
+        errors = ratings.value - user_biases[ratings.user] - rows[ratings.item, layout.BIAS]
+        rows[:, layout.SPREAD] = _item_means(ratings, layout.centred(errors**2), 5)
         return rows
 
 
@@ -84,16 +83,16 @@ def _embedding(matrix: Any) -> np.ndarray:
 
 
 def _factorise(
-    ratings: Ratings, settings: Rsvd, described: np.ndarray, chosen: np.ndarray
+    ratings: Ratings, settings: rsvd.RsvdSettings, described: np.ndarray, chosen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The items' table, the biases that their descriptions predict, and the users' biases."""
     users, items = by_user(ratings), by_item(ratings)
-    table, tastes = rsvd.first_guess(ratings, settings)
+    table, user_vectors = rsvd.initial_factors(ratings, settings)
     penalty = linear.penalties(BIAS_PENALTY, FACTOR_PENALTY, settings.factors)
     for _ in range(EPOCHS):
-        _solve_about_prior(table, penalty, users, linear.OFFSET, tastes, chosen)
-        prior = _solve_about_prior(tastes, penalty, items, linear.ONE, table, described)
-    return table, prior[:, linear.OFFSET], tastes[:, linear.ONE]
+        _solve_about_prior(table, penalty, users, linear.OFFSET, user_vectors, chosen)
+        prior = _solve_about_prior(user_vectors, penalty, items, linear.ONE, table, described)
+    return table, prior[:, linear.OFFSET], user_vectors[:, linear.ONE]
 
 
 def _solve_about_prior(
@@ -101,20 +100,20 @@ def _solve_about_prior(
     penalty: np.ndarray,
     groups: Groups,
     held: int,
-    moving: np.ndarray,
+    solved: np.ndarray,
     described: np.ndarray,
 ) -> np.ndarray:
-    """Regress `moving` on its description, then solve for each row's departure from that."""
+    """Regress `solved` on its description, then solve for each row's departure from that."""
     counts = np.diff(groups.starts)
     weighted = described * (counts / (counts + 3)).astype(np.float32)[:, None]
     gram = weighted.T @ described + PRIOR_PENALTY * np.eye(described.shape[1])
-    prior = described @ np.linalg.solve(gram, weighted.T @ moving).astype(np.float32)
+    prior = described @ np.linalg.solve(gram, weighted.T @ solved).astype(np.float32)
     prior[:, held] = 0
-    own, left = np.repeat(np.arange(len(moving)), counts), groups.values.copy()
+    own, left = np.repeat(np.arange(len(solved)), counts), groups.values.copy()
     for start in range(0, len(left), _BLOCK):
         block = slice(start, start + _BLOCK)
         left[block] -= np.einsum("nf,nf->n", prior[own[block]], fixed[groups.others[block]])
-    moving -= prior
-    rsvd.solve_all(fixed, penalty, groups._replace(values=left), held, moving)
-    moving += prior
+    solved -= prior
+    rsvd.solve_all(fixed, penalty, groups._replace(values=left), held, solved)
+    solved += prior
     return prior

@@ -1,8 +1,8 @@
 """Fitting and serving the ensemble, by stacked generalisation (Wolpert, 1992).
 
 1. `items` describes each item: bias, factors, audience and attributes.
-2. `process` predicts a user's rating from their other ratings, by item and by time.
-3. `network` corrects that from `evidence`. It learns on ratings that steps 1 and 2 did not see:
+2. `gaussian_process` predicts a user's rating from their other ratings, by item and by time.
+3. `network` corrects that from `features`. It learns on ratings that steps 1 and 2 did not see:
    each fold in turn, and the latest ratings, since a service is asked about the future.
 
 An unknown item is predicted from its attributes, and an unknown user from the item alone.
@@ -10,50 +10,65 @@ An unknown item is predicted from its attributes, and an unknown user from the i
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Annotated, ClassVar
 
 import numpy as np
+from msgspec import Meta
 
 from matinee.recommender.predictors.base import (
     Fit,
     LoadedArrays,
+    Method,
     RatingHistory,
     Ratings,
     Scorer,
     rows_of,
 )
-from matinee.recommender.predictors.ensemble import layout, network, process
-from matinee.recommender.predictors.ensemble.evidence import evidence
-from matinee.recommender.predictors.ensemble.process import Points
+from matinee.recommender.predictors.ensemble import gaussian_process, layout, network
+from matinee.recommender.predictors.ensemble.features import features
+from matinee.recommender.predictors.ensemble.gaussian_process import Points
 from matinee.recommender.predictors.grouping import timelines
-from matinee.recommender.predictors.settings import Ensemble
+from matinee.recommender.predictors.settings import (
+    Factors,
+    PredictorSettings,
+    Seed,
+)
 
 # Enough held-out ratings for the network, and pairs of them for the kernels' weights.
 STACKED_RATINGS, PAIRS, LONGEST = 150_000, 2_000_000, 150
 
 
-def fit(ratings: Ratings, settings: Ensemble) -> Fit:
-    from matinee.recommender.predictors.ensemble.items import Describer
+class EnsembleSettings(PredictorSettings, frozen=True):
+    factors: Factors = 30
+    folds: Annotated[int, Meta(ge=2, le=20)] = 5
+    seed: Seed = 0
+
+    GRID: ClassVar = {"factors": (14, 30)}
+
+
+def fit(ratings: Ratings, settings: EnsembleSettings) -> Fit:
+    from matinee.recommender.predictors.ensemble.items import ItemEncoder
 
     random = np.random.default_rng(settings.seed)
     standard = replace(ratings, value=(ratings.value - ratings.mean) / ratings.spread)
-    describer = Describer(standard, settings)
+    encoder = ItemEncoder(standard, settings.factors, settings.seed)
     weights = None
     found: list[tuple[np.ndarray, np.ndarray]] = []
     for held in _held_out(standard, settings.folds, random):
-        kept, asked = standard.take(~held), standard.take(held)
-        rows = describer.rows(kept)
+        kept, targets = standard.take(~held), standard.take(held)
+        rows = encoder.rows(kept)
         if weights is None:
-            weights = process.learn_weights(list(_residuals(rows, asked, random)))
-        found += _examples(weights, rows, kept, asked, random)
+            weights = gaussian_process.learn_weights(list(_residuals(rows, targets, random)))
+        found += _examples(weights, rows, kept, targets, random)
     assert weights is not None
     arrays = {
-        "rows": describer.rows(standard),
+        "rows": encoder.rows(standard),
         "weights": weights,
         "deviation": np.array([ratings.spread]),
     }
     if found:
-        inputs, targets = map(np.concatenate, zip(*found, strict=True))
-        arrays |= network.train(inputs, targets, random)
+        inputs, z = map(np.concatenate, zip(*found, strict=True))
+        arrays |= network.train(inputs, z, random)
     return Fit(arrays)
 
 
@@ -83,14 +98,14 @@ def _examples(
     weights: np.ndarray,
     rows: np.ndarray,
     kept: Ratings,
-    asked: Ratings,
+    targets: Ratings,
     random: np.random.Generator,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    known, wanted, count = timelines(kept), timelines(asked), 0
-    for user in random.permutation(np.flatnonzero(asked.user_counts)):
+    known, wanted, count = timelines(kept), timelines(targets), 0
+    for user in random.permutation(np.flatnonzero(targets.user_counts)):
         past, future = known.history(user), wanted.history(user)
         rated, unseen = (Points(rows[part.items], part.times) for part in (past, future))
-        yield evidence(weights, rated, past.ratings, unseen), future.ratings
+        yield features(weights, rated, past.ratings, unseen), future.ratings
         if (count := count + len(future.items)) > STACKED_RATINGS:
             return
 
@@ -108,7 +123,19 @@ class EnsembleScorer(Scorer):
         z = np.zeros(len(items))
         if len(items):
             rated = Points(rows_of(self.rows, history.items), history.times)
-            asked = Points(rows_of(self.rows, items), times)
+            targets = Points(rows_of(self.rows, items), times)
             given = (history.ratings - self.mean) / self.deviation
-            z = network.predict(self.arrays, evidence(self.arrays["weights"], rated, given, asked))
-        return self.mean + self.deviation * z, self._strangers(history, items)
+            z = network.predict(
+                self.arrays, features(self.arrays["weights"], rated, given, targets)
+            )
+        return self.mean + self.deviation * z, self._is_cold_start(history, items)
+
+
+def _extra_memory(ratings: Ratings) -> int:
+    """The network's examples, and a description of every user and item."""
+    return 1000 * min(len(ratings), 2 * STACKED_RATINGS) + 1500 * (
+        ratings.n_users + ratings.n_items
+    )
+
+
+METHOD = Method(EnsembleSettings, fit, EnsembleScorer, extra_memory=_extra_memory)

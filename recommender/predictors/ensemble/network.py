@@ -1,4 +1,4 @@
-"""A few small networks, averaged, that correct the first column of the evidence."""
+"""A few small networks, averaged, that correct the first column of the features."""
 
 import numpy as np
 
@@ -10,24 +10,24 @@ RATE, DECAY, WARMUP = 0.004, 0.3, 50
 LAYERS = ("first", "first_bias", "second", "second_bias", "last")
 
 
-def predict(network: Arrays, evidence: np.ndarray) -> np.ndarray:
+def predict(network: Arrays, features: np.ndarray) -> np.ndarray:
     """With no ratings to learn from there is no network, and no correction."""
     if "last" not in network:
-        return evidence[:, 0]
-    values = mlp.forward([network[name] for name in LAYERS], _scaled(network, evidence))
-    return evidence[:, 0] + values[-1].mean(axis=0)[:, 0]
+        return features[:, 0]
+    values = mlp.forward([network[name] for name in LAYERS], _scaled(network, features))
+    return features[:, 0] + values[-1].mean(axis=0)[:, 0]
 
 
-def _scaled(network: Arrays, evidence: np.ndarray) -> np.ndarray:
-    return np.clip((evidence - network["centre"]) / network["spread"], -5, 5)
+def _scaled(network: Arrays, features: np.ndarray) -> np.ndarray:
+    return np.clip((features - network["centre"]) / network["spread"], -5, 5)
 
 
-def train(evidence: np.ndarray, z: np.ndarray, random: np.random.Generator) -> Arrays:
+def train(features: np.ndarray, z: np.ndarray, random: np.random.Generator) -> Arrays:
     """Each member minimises squared error on its own batches, from no correction at all."""
-    width = evidence.shape[1]
+    width = features.shape[1]
     network = {
-        "centre": evidence.mean(axis=0),
-        "spread": evidence.std(axis=0) + 0.02,
+        "centre": features.mean(axis=0),
+        "spread": features.std(axis=0) + 0.02,
         "first": random.normal(0, width**-0.5, (MEMBERS, width, HIDDEN)),
         "first_bias": np.zeros((MEMBERS, 1, HIDDEN)),
         "second": random.normal(0, HIDDEN**-0.5, (MEMBERS, HIDDEN, HIDDEN)),
@@ -35,7 +35,7 @@ def train(evidence: np.ndarray, z: np.ndarray, random: np.random.Generator) -> A
         "last": np.zeros((MEMBERS, HIDDEN, 1)),
     }
     network = {name: array.astype(np.float32) for name, array in network.items()}
-    x, y = _scaled(network, evidence), (z - evidence[:, 0])[:, None]
+    x, y = _scaled(network, features), (z - features[:, 0])[:, None]
     layers, steps = [network[name] for name in LAYERS], EPOCHS * (len(x) // BATCH)
     optimiser = mlp.AdamW(layers, RATE, DECAY, WARMUP, steps)
     for _ in range(steps):

@@ -1,1 +1,1 @@
-"""Predictors that publish next to nothing, and read everyone's current ratings when asked."""
+"""Predictors that store at most item biases, and read everyone's current ratings when asked."""

@@ -27,7 +27,7 @@ N, W, TERM, XX, YY, X, Y, WX, WY = range(9)
 SUMS = 9
 
 
-class Rule(NamedTuple):
+class NeighbourRule(NamedTuple):
     metric: int
     k: int
     threshold: float  # a neighbour's similarity must exceed this
@@ -36,7 +36,7 @@ class Rule(NamedTuple):
 
 @kernel
 def by_users(
-    rule: Rule,
+    rule: NeighbourRule,
     own: Groups,
     raters: Groups,
     deviations: np.ndarray,
@@ -46,23 +46,23 @@ def by_users(
 ) -> np.ndarray:
     """For each target, the mean deviation of its raters nearest to the user; NaN with none.
 
-    `own` is the user as one group, and `deviations` runs beside `raters.values`.
+    `own` is the user as one group, and `deviations` is aligned with `raters.values`.
     """
     sums = np.empty((len(user_norms), SUMS))
-    nearness, nearby = np.empty(len(sums)), np.empty(len(sums))
-    _compare(rule, own, np.int64(0), own_norm, raters, user_norms, sums, nearness)
+    similarities, of_raters = np.empty(len(sums)), np.empty(len(sums))
+    _compare(rule, own, np.int64(0), own_norm, raters, user_norms, sums, similarities)
     votes = np.empty(len(targets))
     for n in range(len(targets)):
         first, last = raters.starts[targets[n]], raters.starts[targets[n] + 1]
         for place in range(first, last):
-            nearby[place - first] = nearness[raters.others[place]]
-        votes[n] = _vote(rule, nearby[: last - first], deviations[first:last])
+            of_raters[place - first] = similarities[raters.others[place]]
+        votes[n] = _vote(rule, of_raters[: last - first], deviations[first:last])
     return votes
 
 
 @kernel
 def by_items(
-    rule: Rule,
+    rule: NeighbourRule,
     shared: Groups,
     raters: Groups,
     deviations: np.ndarray,
@@ -75,62 +75,62 @@ def by_items(
     `shared` holds everyone's ratings of the user's items, by user. Those items are numbered by
     their place in `deviations` and `own_norms`. Slope One writes its own deviations there.
     """
-    sums, nearness = np.empty((len(own_norms), SUMS)), np.empty(len(own_norms))
+    sums, similarities = np.empty((len(own_norms), SUMS)), np.empty(len(own_norms))
     votes = np.empty(len(targets))
     for n in range(len(targets)):
         item = np.int64(targets[n])
-        _compare(rule, raters, item, item_norms[item], shared, own_norms, sums, nearness)
+        _compare(rule, raters, item, item_norms[item], shared, own_norms, sums, similarities)
         if rule.metric == SLOPE:
             for own in range(len(sums)):
                 deviations[own] = sums[own, TERM] / sums[own, N]
-        votes[n] = _vote(rule, nearness, deviations)
+        votes[n] = _vote(rule, similarities, deviations)
     return votes
 
 
 @kernel(_nrt=False)
 def _compare(
-    rule: Rule,
-    mine: Groups,
-    which: int,
+    rule: NeighbourRule,
+    source: Groups,
+    group: int,
     norm: float,
-    theirs: Groups,
+    reverse: Groups,
     norms: np.ndarray,
     sums: np.ndarray,
-    nearness: np.ndarray,
+    similarities: np.ndarray,
 ) -> None:
-    """The similarity of one group of `mine` to everyone that it reaches through `theirs`."""
+    """The similarities of one group of `source`. `reverse` is the inverted index of the others."""
     metric, unit = rule.metric, rule.time_unit_ms
-    for other in range(len(sums)):
+    for row in range(len(sums)):
         for column in range(SUMS):
-            sums[other, column] = 0
-    for place in range(mine.starts[which], mine.starts[which + 1]):
-        link, x, time = mine.others[place], np.float64(mine.values[place]), mine.times[place]
-        for pair in range(np.uint64(theirs.starts[link]), np.uint64(theirs.starts[link + 1])):
+            sums[row, column] = 0
+    for place in range(source.starts[group], source.starts[group + 1]):
+        link, x, time = source.others[place], np.float64(source.values[place]), source.times[place]
+        for pair in range(np.uint64(reverse.starts[link]), np.uint64(reverse.starts[link + 1])):
             # Unsigned indices spare numba its test for negative ones.
-            met, y = np.uint32(theirs.others[pair]), np.float64(theirs.values[pair])
-            w = 1 / np.log(np.e + abs(time - theirs.times[pair]) / unit) if unit else 1.0
-            sums[met, N] += 1
-            sums[met, W] += w
+            other, y = np.uint32(reverse.others[pair]), np.float64(reverse.values[pair])
+            w = 1 / np.log(np.e + abs(time - reverse.times[pair]) / unit) if unit else 1.0
+            sums[other, N] += 1
+            sums[other, W] += w
             if metric <= EUCLIDEAN:
-                sums[met, TERM] += (x - y) * (x - y)
+                sums[other, TERM] += (x - y) * (x - y)
             elif metric <= SLOPE:
-                sums[met, TERM] += x - y if metric == SLOPE else abs(x - y)
+                sums[other, TERM] += x - y if metric == SLOPE else abs(x - y)
             else:
-                sums[met, TERM] += w * x * y
+                sums[other, TERM] += w * x * y
             if metric > COSINE:
-                sums[met, XX] += x * x
-                sums[met, YY] += y * y
+                sums[other, XX] += x * x
+                sums[other, YY] += y * y
             if metric == PEARSON:
-                sums[met, X] += x
-                sums[met, Y] += y
-                sums[met, WX] += w * x
-                sums[met, WY] += w * y
-    for other in range(len(sums)):
-        nearness[other] = -np.inf
-        if sums[other, N]:
-            similarity = _similarity(metric, sums[other], norm * norms[other])
+                sums[other, X] += x
+                sums[other, Y] += y
+                sums[other, WX] += w * x
+                sums[other, WY] += w * y
+    for row in range(len(sums)):
+        similarities[row] = -np.inf
+        if sums[row, N]:
+            similarity = _similarity(metric, sums[row], norm * norms[row])
             if similarity > rule.threshold:
-                nearness[other] = similarity
+                similarities[row] = similarity
 
 
 @kernel(inline="always")
@@ -157,15 +157,15 @@ def _similarity(metric: int, sums: np.ndarray, norms: float) -> float:
 
 
 @kernel
-def _vote(rule: Rule, nearness: np.ndarray, deviations: np.ndarray) -> float:
+def _vote(rule: NeighbourRule, similarities: np.ndarray, deviations: np.ndarray) -> float:
     total = weight = 0.0
-    if rule.k < len(nearness):
-        for neighbour in top(nearness, rule.k):
-            total += nearness[neighbour] * deviations[neighbour]
-            weight += nearness[neighbour]
+    if rule.k < len(similarities):
+        for neighbour in top(similarities, rule.k):
+            total += similarities[neighbour] * deviations[neighbour]
+            weight += similarities[neighbour]
     else:
-        for neighbour in range(len(nearness)):
-            if nearness[neighbour] > 0:
-                total += nearness[neighbour] * deviations[neighbour]
-                weight += nearness[neighbour]
+        for neighbour in range(len(similarities)):
+            if similarities[neighbour] > 0:
+                total += similarities[neighbour] * deviations[neighbour]
+                weight += similarities[neighbour]
     return total / weight

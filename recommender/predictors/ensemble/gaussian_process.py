@@ -14,7 +14,7 @@ import numpy as np
 from matinee.recommender.predictors.ensemble import layout
 from matinee.recommender.schema.events import DAY_MS
 
-# A few clicks, a sitting, a few days and a season.
+# A minute, half an hour, three days and 200 days.
 TIME_SCALES = np.array([60e3, 1800e3, 3 * DAY_MS, 200 * DAY_MS], np.float32)
 KERNELS = 8 + len(TIME_SCALES)
 # The kernels that are never negative and fade quickly, and so can weight a plain mean.
@@ -71,18 +71,18 @@ def learn_weights(users: list[tuple[Points, np.ndarray]]) -> np.ndarray:
     """
     weights = np.array([*[0.03] * KERNELS, 0.5], np.float32)
     stacks = [
-        np.stack(np.broadcast_arrays(*kernels(points, points), np.eye(len(left), dtype=np.float32)))
-        for points, left in users
+        np.stack(np.broadcast_arrays(*kernels(points, points), np.eye(len(e), dtype=np.float32)))
+        for points, e in users
     ]
     for _ in range(_ROUNDS):
-        # One imagined observation a side holds a weight still when the data say nothing.
-        seen, expected = np.ones(len(weights)), np.ones(len(weights))
-        for stack, (_, left) in zip(stacks, users, strict=True):
+        # One pseudo-observation on each side keeps a weight unchanged when there is no data.
+        observed, expected = np.ones(len(weights)), np.ones(len(weights))
+        for stack, (_, e) in zip(stacks, users, strict=True):
             flat = stack.reshape(len(stack), -1)
-            inverse = np.linalg.inv((weights @ flat).reshape(len(left), -1))
-            alpha = inverse @ left
-            seen += flat @ np.outer(alpha, alpha).ravel()
+            inverse = np.linalg.inv((weights @ flat).reshape(len(e), -1))
+            alpha = inverse @ e
+            observed += flat @ np.outer(alpha, alpha).ravel()
             expected += flat @ inverse.ravel()
-        weights *= np.clip(seen / expected, 0.2, 5)
+        weights *= np.clip(observed / expected, 0.2, 5)
         weights[-1] = max(weights[-1], 0.05)
     return weights

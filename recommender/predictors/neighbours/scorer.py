@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matinee.recommender.predictors import baseline
 from matinee.recommender.predictors.base import (
     Fit,
     LoadedArrays,
@@ -24,43 +23,27 @@ from matinee.recommender.predictors.base import (
     Scorer,
     rows_of,
 )
+from matinee.recommender.predictors.baseline import BaselineSettings
 from matinee.recommender.predictors.grouping import Groups, by_item, group
-from matinee.recommender.predictors.linear import OFFSET
 from matinee.recommender.predictors.neighbours import votes
-from matinee.recommender.predictors.neighbours.votes import Rule
-from matinee.recommender.predictors.settings import Baseline, PredictorSettings
+from matinee.recommender.predictors.neighbours.votes import NeighbourRule
+from matinee.recommender.predictors.settings import PredictorSettings
 from matinee.recommender.schema.errors import BadInput
 
 # The first query after any event regroups all the ratings.
-MOST_RATINGS = 5_000_000
+MAX_RATINGS = 5_000_000
 EVERY_NEIGHBOUR = 2**31
-_BIASES = Baseline()
-_OUR_METRICS = {
-    "cosine": votes.COSINE,
-    "pearson": votes.PEARSON,
-    "euclidean": votes.EUCLIDEAN,
-    "city-block": votes.CITY_BLOCK,
-}
-_SURPRISE_METRICS = {
-    "msd": votes.MSD,
-    "cosine": votes.SHARED_COSINE,
-    "pearson": votes.PEARSON,
-    "pearson-baseline": votes.SHRUNK_COSINE,
-}
+BIASES = BaselineSettings()
 
 
 def fit(ratings: Ratings, _: PredictorSettings) -> Fit:
-    if len(ratings) > MOST_RATINGS:
+    """There is nothing to learn, so this only checks the size."""
+    if len(ratings) > MAX_RATINGS:
         raise BadInput(
-            f"neighbour methods take up to {MOST_RATINGS:,} ratings, not {len(ratings):,}; "
+            f"neighbour methods take up to {MAX_RATINGS:,} ratings, not {len(ratings):,}; "
             "use rsvd or ensemble"
         )
     return Fit({})
-
-
-def fit_with_baseline(ratings: Ratings, settings: PredictorSettings) -> Fit:
-    fit(ratings, settings)
-    return Fit({"offsets": baseline.fit(ratings, _BIASES).arrays["table"][:, OFFSET].copy()})
 
 
 class Moments(NamedTuple):
@@ -72,7 +55,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, keys: np.ndarray, values: np.ndarray, count: int, whole: Ratings) -> "Moments":
-        """The whole's mean stands in for none, and its deviation for zero."""
+        """The overall mean replaces a missing mean, and the overall deviation replaces zero."""
         counts = np.bincount(keys, minlength=count)
         sizes = np.maximum(counts, 1)
         mean = np.where(counts, np.bincount(keys, values, count) / sizes, whole.mean)
@@ -82,7 +65,9 @@ class Moments(NamedTuple):
 
 
 class NeighbourScorer(Scorer):
-    def __init__(self, model: LoadedArrays, rule: Rule, by: str, centring: str = "none") -> None:
+    def __init__(
+        self, model: LoadedArrays, rule: NeighbourRule, by: str, centring: str = "none"
+    ) -> None:
         super().__init__(model)
         self.profiles, self.rule, self.by, self.centring = model.profiles, rule, by, centring
         self.offsets = np.array([self.mean])
@@ -90,7 +75,7 @@ class NeighbourScorer(Scorer):
             self.offsets = model.by_item("offsets", self.mean)
         self._merges: int | None = None
 
-    def _catch_up(self) -> None:
+    def _refresh(self) -> None:
         if self._merges == self.profiles.merges:
             return
         merges, (user, item, value, time) = self.profiles.merges, self.profiles.stars()
@@ -114,7 +99,7 @@ class NeighbourScorer(Scorer):
         self, users: np.ndarray, items: np.ndarray, values: np.ndarray, count: int
     ) -> np.ndarray:
         excess = np.bincount(users, values - rows_of(self.offsets, items), count)
-        return excess / (_BIASES.user_regularisation + np.bincount(users, minlength=count))
+        return excess / (BIASES.user_regularisation + np.bincount(users, minlength=count))
 
     def _centre(
         self, moments: Moments, rows: np.ndarray, baselines: np.ndarray
@@ -132,7 +117,7 @@ class NeighbourScorer(Scorer):
     def _estimate(
         self, history: RatingHistory, items: np.ndarray, times: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        self._catch_up()
+        self._refresh()
         unknown = self._all.n_items - 1
         own, targets = (
             np.where((numbers < 0) | (numbers > unknown), unknown, numbers)
@@ -170,25 +155,3 @@ class NeighbourScorer(Scorer):
         rows = np.arange(len(places)) + (raters.starts[items + 1] - np.cumsum(counts))[places]
         starts, order = group(raters.others[rows], self._all.n_users)
         return Groups(starts, places[order], raters.values[rows[order]], raters.times[rows[order]])
-
-
-def knn(model: LoadedArrays, by: str) -> Scorer:
-    settings = model.settings
-    nearest = settings.neighbours == "nearest"
-    rule = Rule(
-        _OUR_METRICS[settings.metric],
-        settings.k if nearest else EVERY_NEIGHBOUR,
-        0.0 if nearest else float(settings.threshold),
-        settings.time_unit * 1000.0 * settings.time_factor,
-    )
-    return NeighbourScorer(model, rule, by)
-
-
-def surprise_knn(model: LoadedArrays, centring: str) -> Scorer:
-    settings = model.settings
-    rule = Rule(_SURPRISE_METRICS[settings.metric], settings.k, 0.0, 0.0)
-    return NeighbourScorer(model, rule, settings.by, centring)
-
-
-def slope_one(model: LoadedArrays) -> Scorer:
-    return NeighbourScorer(model, Rule(votes.SLOPE, EVERY_NEIGHBOUR, 0.0, 0.0), "item", "mean")
