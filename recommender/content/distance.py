@@ -7,59 +7,55 @@ weight. The spread is the range (min-max) or the standard deviation (z-score), a
 lacks counts as the mean.
 
 A set's term is the distance between its 0/1 columns, scaled to 0-1: unscaled, a cast or a plot
-would drown the rest, and make the items with the fewest values everyone's nearest.
+would outweigh the rest, and make the items with the fewest values everyone's nearest.
 """
 
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-import msgspec
 import numpy as np
 from msgspec import Meta
 
 from matinee.recommender.content.index import ContentIndex
-from matinee.recommender.content.scores import compared
+from matinee.recommender.content.scores import select_fields
 from matinee.recommender.content.vectors import Vectors, vector
 from matinee.recommender.numeric.jit import kernel
+from matinee.recommender.predictors.settings import PredictorSettings, read_settings
 from matinee.recommender.schema.config import ModelConfig
-from matinee.recommender.schema.errors import BadInput
 
 ATTRIBUTE_KNN = "attribute-knn"
 
 
-class KnnSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class AttributeKnnSettings(PredictorSettings, frozen=True):
     scaling: Literal["min-max", "z-score"] = "min-max"
     attributes: list[str] = []  # those that the distance covers; by default all
     k: Annotated[int, Meta(ge=1, le=1000)] = 9
     estimate: Literal["mean", "vote"] = "mean"
 
 
-def knn_settings(model_config: ModelConfig) -> KnnSettings:
-    try:
-        return msgspec.convert(model_config.method.get(ATTRIBUTE_KNN, {}), KnnSettings)
-    except msgspec.ValidationError as error:
-        allowed = ", ".join(KnnSettings.__struct_fields__)
-        raise BadInput(f"[method.{ATTRIBUTE_KNN}]: {error}; its settings are: {allowed}") from None
+def knn_settings(model_config: ModelConfig) -> AttributeKnnSettings:
+    return read_settings(ATTRIBUTE_KNN, AttributeKnnSettings, model_config)
 
 
-class Ruler:
-    """Measures the catalogue as it stands now, `without` the attributes named."""
+class AttributeDistance:
+    """Distances in the catalogue as it is now, `without` the attributes named."""
 
     def __init__(self, content: ContentIndex, without: Sequence[str] = ()) -> None:
         self._content = content
         self.settings = knn_settings(content.state.model_config)
-        self._parts = compared(content, self.settings.attributes, without)
+        self._selections = select_fields(content, self.settings.attributes, without)
         names = {content.field(name) for name in self.settings.attributes}
-        self._names = (names or set(content.numeric_fields)).difference(without)
+        self._names = (names or set(content.measures)).difference(without)
 
     def distances(self, item: int) -> np.ndarray | None:
         """From the item to every item, or None if it has none of the attributes."""
         content = self._content
         result, measured = np.zeros(len(content.state.items)), False
-        for part, source in zip(self._parts, (content.all_values, content.all_titles), strict=True):
-            _add_set_distances(*part, item, result)
-            # An item whose values all say nothing is as near to one item as to another.
-            measured |= _has_any(source.vectors, part.fields, item)
+        sources = content.all_values, content.all_titles
+        for selection, source in zip(self._selections, sources, strict=True):
+            _add_set_distances(*selection, item, result)
+            # An item with no informative values is as near to one item as to another.
+            measured |= _has_any(source.vectors, selection.fields, item)
         for name in sorted(self._names.intersection(content.numbers(item))):
             mean, extent, deviation = content.summary(name)
             spread = extent if self.settings.scaling == "min-max" else deviation

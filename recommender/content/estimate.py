@@ -1,4 +1,4 @@
-"""An item's rating with no user in view, and how well attributes predict one."""
+"""An item's rating for no particular user, and how well attributes predict one."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from matinee.recommender.content.distance import ATTRIBUTE_KNN, Ruler, knn_settings
+from matinee.recommender.content.distance import ATTRIBUTE_KNN, AttributeDistance, knn_settings
 from matinee.recommender.content.index import YEAR, ContentIndex
 from matinee.recommender.content.nearest import best
 from matinee.recommender.content.text import TITLE
@@ -20,13 +20,13 @@ from matinee.recommender.schema.items import Item
 from matinee.recommender.schema.query import Prediction
 
 # How TMDb, IMDb and other exports name their audience's mean rating, likeliest first.
-_VOTES = (
+_VOTE_FIELDS = (
     *("voteaverage", "averagerating", "imdbscore", "imdbrating", "tmdbscore", "avgvote"),
     *("avgrating", "meanrating", "userscore", "score", "rating"),
 )
-_VOTE_TOPS = (5, 10, 100)
+_VOTE_SCALES = (5, 10, 100)
 _TRIED_KS = range(2, 10)
-_MOST_PROBES = 5000
+_MAX_TESTED = 5000
 
 
 class KnnScore(msgspec.Struct):
@@ -64,16 +64,15 @@ def item_rating(content: ContentIndex, item: str) -> Prediction:
         known = np.where(stats["catalogued"], stats["star_sum"] / ONE / stats["star_count"], np.nan)
     if np.isnan(known).all() and (field := _vote_field(content)):
         votes = _votes(content, field)
-        top = next((top for top in _VOTE_TOPS if np.nanmax(votes) <= top), np.nanmax(votes))
+        top = next((top for top in _VOTE_SCALES if np.nanmax(votes) <= top), np.nanmax(votes))
         known = scale.low + votes / top * (scale.high - scale.low)
         if number >= 0 and not np.isnan(known[number]):
             return Prediction(float(known[number]), field, False)
 
-    ruler = _ruler(content)
-    if number >= 0 and len(
-        nearest := _nearest_values(content, ruler, number, known, ruler.settings.k)
-    ):
-        rating = nearest.mean() if ruler.settings.estimate == "mean" else _vote(nearest)
+    metric = _metric(content)
+    settings = metric.settings
+    if number >= 0 and len(nearest := _nearest_values(content, metric, number, known, settings.k)):
+        rating = nearest.mean() if settings.estimate == "mean" else _vote(nearest)
         return Prediction(float(np.clip(rating, scale.low, scale.high)), ATTRIBUTE_KNN, False)
     if totals["star_count"]:
         return Prediction(float(totals["star_sum"] / ONE / totals["star_count"]), "mean", True)
@@ -95,47 +94,46 @@ def score_estimates(
     field = _vote_field(content) if attribute is None else attribute.casefold()
     if field is None or not content.is_numeric(field):
         numeric = ", ".join(content.numeric_fields[:40]) or "none"
-        lack = "no vote average" if attribute is None else f"no number named {attribute[:80]!r}"
-        raise BadInput(f"the items have {lack} to predict; their numeric attributes: {numeric}")
+        missing = "no vote average" if attribute is None else f"no number named {attribute[:80]!r}"
+        raise BadInput(f"the items have {missing} to predict; their numeric attributes: {numeric}")
     known = _votes(content, field) if _is_vote(field) else content.column(field)
     valued = np.flatnonzero(~np.isnan(known))
     if len(valued) <= max(_TRIED_KS):
         raise BadInput(f"at least {max(_TRIED_KS) + 1} items need a value for `{field}`")
-    probes = valued[np.argsort(state.item_stats["hash"][valued])[:_MOST_PROBES]]
-    ruler = _ruler(content, field)
+    sample = valued[np.argsort(state.item_stats["hash"][valued])[:_MAX_TESTED]]
+    metric = _metric(content, field)
     found = [
-        _nearest_values(content, ruler, item, known, max(_TRIED_KS)) for item in probes.tolist()
+        _nearest_values(content, metric, item, known, max(_TRIED_KS)) for item in sample.tolist()
     ]
     tested = np.array([len(values) > 0 for values in found])
     if not tested.any():
         raise BadInput(f"the items have no other attributes to predict `{field}` from")
 
-    nearest, truth = np.array([values for values in found if len(values)]), known[probes[tested]]
+    nearest, truth = np.array([values for values in found if len(values)]), known[sample[tested]]
     scores = []
     for k in _TRIED_KS:
         votes, errors = [_vote(row) for row in nearest[:, :k]], nearest[:, :k].mean(axis=1) - truth
-        accuracy = np.mean(votes == _whole(truth))
+        accuracy = np.mean(votes == _rounded(truth))
         scores.append(KnnScore(k, float(accuracy), _rms(errors), float(np.abs(errors).mean())))
     commonest = _vote(np.sort(known[valued]))
-    accuracy, spread = np.mean(_whole(truth) == commonest), _rms(truth - known[valued].mean())
+    accuracy, spread = np.mean(_rounded(truth) == commonest), _rms(truth - known[valued].mean())
     return KnnReport(field, len(valued), len(truth), commonest, float(accuracy), spread, scores)
 
 
-def _ruler(content: ContentIndex, *without: str) -> Ruler:
+def _metric(content: ContentIndex, *without: str) -> AttributeDistance:
     """A title says what an item is and not how good, so here it serves only as a last resort."""
-    numbers = set(content.numeric_fields).difference(without, [YEAR])
-    if (numbers or not content.values.empty) and not knn_settings(
-        content.state.model_config
-    ).attributes:
+    numbers = set(content.measures).difference(without, [YEAR])
+    named = knn_settings(content.state.model_config).attributes
+    if (numbers or not content.values.empty) and not named:
         without += (TITLE,)
-    return Ruler(content, without)
+    return AttributeDistance(content, without)
 
 
 def _nearest_values(
-    content: ContentIndex, ruler: Ruler, item: int, known: np.ndarray, k: int
+    content: ContentIndex, metric: AttributeDistance, item: int, known: np.ndarray, k: int
 ) -> np.ndarray:
     """`known` for the k nearest other items that have it, nearest first."""
-    distances = ruler.distances(item)
+    distances = metric.distances(item)
     if distances is None:
         return np.zeros(0)
     scores = np.where(np.isnan(known), -np.inf, -distances)
@@ -144,11 +142,11 @@ def _nearest_values(
 
 
 def _vote(values: np.ndarray) -> float:
-    """The commonest rounded value. Of equally common ones, the first met wins."""
-    return Counter(_whole(values).tolist()).most_common(1)[0][0]
+    """The commonest rounded value. Of equally common ones, the first wins."""
+    return Counter(_rounded(values).tolist()).most_common(1)[0][0]
 
 
-def _whole(values: np.ndarray) -> np.ndarray:
+def _rounded(values: np.ndarray) -> np.ndarray:
     return np.floor(values + 0.5)
 
 
@@ -156,17 +154,19 @@ def _rms(errors: np.ndarray) -> float:
     return float(np.sqrt(np.mean(errors**2)))
 
 
-def _plain(field: str) -> str:
+def _without_separators(field: str) -> str:
     return re.sub("[ _-]", "", field)
 
 
 def _is_vote(field: str) -> bool:
-    return _plain(field) in _VOTES
+    return _without_separators(field) in _VOTE_FIELDS
 
 
 def _vote_field(content: ContentIndex) -> str | None:
     fields = [f for f in content.numeric_fields if _is_vote(f) and (content.column(f) > 0).any()]
-    return min(fields, key=lambda field: _VOTES.index(_plain(field)), default=None)
+    return min(
+        fields, key=lambda field: _VOTE_FIELDS.index(_without_separators(field)), default=None
+    )
 
 
 def _votes(content: ContentIndex, field: str) -> np.ndarray:

@@ -6,7 +6,7 @@ from itertools import repeat
 import numpy as np
 
 from matinee.recommender.content.index import ContentIndex
-from matinee.recommender.content.scores import tally
+from matinee.recommender.content.scores import token_sums
 from matinee.recommender.content.text import TITLE, label, labels, number
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.items import Scalar
@@ -41,7 +41,7 @@ def _within(content: ContentIndex, field: str, bounds: Range) -> np.ndarray:
 
 
 def _any_of(content: ContentIndex, field: str, values: list[Scalar]) -> np.ndarray:
-    space, count = content.all_values, len(content.state.items)
+    index, count = content.all_values, len(content.state.items)
     if field in (_ITEM, TITLE):
         names = [str(value) for value in values]
         if field == _ITEM:
@@ -52,12 +52,12 @@ def _any_of(content: ContentIndex, field: str, values: list[Scalar]) -> np.ndarr
         mask[found[found >= 0]] = True
         return mask
 
-    tokens = {space.token(field, label(value)) for value in values} - {-1}
-    mask = tally(space, count, tokens, repeat(1.0)) > 0
+    tokens = {index.token(field, label(value)) for value in values} - {-1}
+    mask = token_sums(index, count, tokens, repeat(1.0)) > 0
     for prose in {frozenset(words) for v in values if (words := labels(field, v)) - {label(v)}}:
-        tokens = {space.token(field, word) for word in prose}
+        tokens = {index.token(field, word) for word in prose}
         if -1 not in tokens:
-            mask |= tally(space, count, tokens, repeat(1.0)) == len(tokens)
+            mask |= token_sums(index, count, tokens, repeat(1.0)) == len(tokens)
     if content.is_numeric(field):
         mask |= np.isin(content.column(field), [number(value) for value in values])
     return mask

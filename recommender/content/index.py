@@ -1,5 +1,6 @@
 """The catalogue in the forms that content methods read, kept in step with the live state."""
 
+import re
 import sys
 from collections import Counter
 
@@ -7,18 +8,21 @@ import numpy as np
 
 from matinee.recommender.content.informative import InformativeValues
 from matinee.recommender.content.nearest import is_known
-from matinee.recommender.content.neighbour_cache import MEMORY
-from matinee.recommender.content.space import with_room
+from matinee.recommender.content.neighbour_cache import CACHE_RECORD
 from matinee.recommender.content.text import TITLE, is_number, split_year, title_sets, value_sets
 from matinee.recommender.content.titles import TitleIndex
 from matinee.recommender.content.values import AllValues
 from matinee.recommender.live.state import State
+from matinee.recommender.numeric.arrays import with_room
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.items import Item
 
 YEAR = "year"
 _CACHED_COLUMNS = 64
 _LARGEST = 1e150  # its square is still finite
+_IDENTIFIER = re.compile(
+    r"(.*[\W_])?((item|product|variant|movie|imdb|tmdb)?id|sku|barcode|ean|upc|gtin|isbn|mpn)_?\d*"
+)
 
 
 class ContentIndex:
@@ -27,19 +31,19 @@ class ContentIndex:
     all_values, all_titles  every value of the attributes that are sets, and every title word
     values, titles          the informative ones; `content` is the sum of the two dot products
     names                   whole titles, for search
-    memory                  what `similar` has found for each item
+    neighbour_cache         each item's nearest by content, for `similar`
     """
 
     def __init__(self, state: State) -> None:
         self.state = state
-        weights = {name.casefold(): w for name, w in state.model_config.attribute_weights.items()}
-        self.weights = weights
-        self.all_values = AllValues(value_sets, weights)
-        self.all_titles = AllValues(title_sets, weights)
+        configured = state.model_config.attribute_weights
+        self.weights = {name.casefold(): weight for name, weight in configured.items()}
+        self.all_values = AllValues(value_sets, self.weights)
+        self.all_titles = AllValues(title_sets, self.weights)
         self.values = InformativeValues(self.all_values)
         self.titles = InformativeValues(self.all_titles)
         self.names = TitleIndex(state)
-        self.memory = np.zeros(0, MEMORY)
+        self.neighbour_cache = np.zeros(0, CACHE_RECORD)
         self._edits = 0
         self._numbers: list[dict[str, float]] = []
         self._numeric: Counter[str] = Counter()
@@ -51,8 +55,8 @@ class ContentIndex:
         state, known = self.state, len(self._numbers)
         if (count := len(state.items)) > known:
             self._numbers += [{}] * (count - known)
-            for space in (self.all_values, self.all_titles, self.values, self.titles):
-                space.fit(count)
+            for index in (self.all_values, self.all_titles, self.values, self.titles):
+                index.resize(count)
             for name, column in self._columns.items():
                 self._columns[name] = column = with_room(column, count)
                 column[known:count] = np.nan
@@ -73,6 +77,11 @@ class ContentIndex:
     def numeric_fields(self) -> list[str]:
         """The fields in which some item has a number, `year` among them."""
         return sorted(+self._numeric)
+
+    @property
+    def measures(self) -> list[str]:
+        """The numeric fields that are quantities, and not identifiers such as `id` or `barcode`."""
+        return [field for field in self.numeric_fields if not _IDENTIFIER.fullmatch(field)]
 
     def is_numeric(self, field: str) -> bool:
         return self._numeric[field] > 0
@@ -105,7 +114,7 @@ class ContentIndex:
         return self._columns[field][: len(self._numbers)]
 
     def field(self, name: str, *, others: tuple[str, ...] = ()) -> str:
-        """The name as it is kept. If the catalogue has attributes, some item must have had it."""
+        """The case-folded name. If the catalogue has attributes, some item must have had it."""
         field, others = name.casefold(), (*others, TITLE, YEAR)
         if field in others or field in self.state.former_fields:
             return field

@@ -1,23 +1,23 @@
 """The values that items are compared by. It depends on the catalogue alone, not on its history.
 
-Left out:  a common value, which three quarters of the catalogue have
-           a time or a stock state
-           an item's attribute, if no other item has any of its values
-Faint:     a flag, which has a few values that are yes and no, or of which one is common
+Left out:    a common value, which three quarters of the catalogue have
+             a time or a stock state
+             an item's attribute, if no other item has any of its values
+Low weight:  a flag, which has a few values that are yes and no, or of which one is common
 
 Leaving values out, where a weight of 0 would give the same scores, lets items that differ only in
 their URL or stock share a vector.
 """
 
 from collections.abc import Sequence
-from itertools import islice, takewhile
+from itertools import islice
 
 import numpy as np
 
-from matinee.recommender.content.space import Space, batches, runs, with_room
-from matinee.recommender.content.text import is_time_or_stock
+from matinee.recommender.content.inverted_index import InvertedIndex, batches, runs
 from matinee.recommender.content.values import AllValues
 from matinee.recommender.content.vectors import Vectors
+from matinee.recommender.numeric.arrays import with_room
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.schema.items import Item
 
@@ -27,50 +27,35 @@ _FLAG_VALUES, _FLAG_WEIGHT = 4, 0.01
 _YES_OR_NO = frozenset({"true", "false", "yes", "no"})
 
 
-class InformativeValues(Space):
-    """Part of `source`, with the same numbers for tokens and fields. `update` updates both."""
+class InformativeValues(InvertedIndex):
+    """A subset of `source`, with the same numbers for tokens and fields. It updates both."""
 
     def __init__(self, source: AllValues) -> None:
         self.source = source
         super().__init__()
-        self._forget_tokens()
 
-    def _forget_tokens(self) -> None:
-        self._newest_token = -1
-        self._transient = np.zeros(0, bool)  # for each token: a time or a stock state
+    def _clear(self) -> None:
+        super()._clear()
         self._common = np.zeros(0, np.int64)
         self._weights = np.zeros(0)  # for each field
 
     def update(self, catalogue: Sequence[Item | None], items: np.ndarray, catalogued: int) -> None:
-        """Take in these items, and revise the others whose values now count differently."""
-        source, everything = self.source, np.arange(len(catalogue))
+        """Index these items, and the others whose values now count differently."""
+        source, count = self.source, len(catalogue)
         before = source.entries(items)[0]["token"]
-        if source.update(catalogue, items):
+        if source.update(catalogue, items) or self._is_wasteful(count):
             self._clear()
-            self._forget_tokens()
-            items, before = everything, before[:0]
+            items, before = np.arange(count), before[:0]
         after = source.entries(items)[0]["token"]
         fields = np.unique(source.vectors.tokens["field"][np.append(before, after)]).tolist()
-        self._mark_transient(fields)
         changed = np.concatenate(
-            (self._lone(before, after), self._find_common(catalogued), self._weigh(fields))
+            (self._find_shared(before, after), self._find_common(catalogued), self._weigh(fields))
         )
-        changed = changed[~self._transient[changed]]
-        self._derive(np.union1d(items, _holders(source.vectors, changed)), len(catalogue))
-        if self._is_wasteful(len(catalogue)):
-            self._clear()
-            self._derive(everything, len(catalogue))
+        affected = _items_with(source.vectors, changed[~source.is_transient(changed)])
+        others = np.unique(affected[~np.isin(affected, items)])
+        self._derive(np.append(items, others), count)
 
-    def _mark_transient(self, fields: list[int]) -> None:
-        self._transient = with_room(self._transient, len(self.source.vectors.tokens))
-        known = self._newest_token
-        for field in fields:
-            labels = self.source.labels[field]
-            new = list(takewhile(lambda pair: pair[1] > known, reversed(labels.items())))
-            self._transient[[token for label, token in new if is_time_or_stock(label)]] = True
-            self._newest_token = max(self._newest_token, next(reversed(labels.values())))
-
-    def _lone(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    def _find_shared(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """The tokens that one unedited item has begun or ceased to share with the edited ones."""
         counts = self.source.vectors.tokens["items"]
         tokens, edited = np.unique(after, return_counts=True)
@@ -89,9 +74,9 @@ class InformativeValues(Space):
         self._weights = with_room(self._weights, len(source.fields))
         configured = {source.fields.get(name) for name in source.weights}
         for field in fields:
-            faint = field not in configured and self._is_flag(field)
-            weight = _FLAG_WEIGHT if faint else source.field_weights[field]
-            # A field met for the first time has no items but the edited ones.
+            flag = field not in configured and self._is_flag(field)
+            weight = _FLAG_WEIGHT if flag else source.field_weights[field]
+            # A new field has no items but the edited ones.
             if self._weights[field] not in (0, weight):
                 changed += list(source.labels[field].values())
             self._weights[field] = weight
@@ -106,15 +91,15 @@ class InformativeValues(Space):
         )
 
     def _derive(self, items: np.ndarray, count: int) -> None:
-        self.fit(count)
+        self.resize(count)
         for batch in batches(items):
             entries, owners = self.source.entries(batch)
             tokens = entries["token"]
-            facts = self.source.vectors.tokens.take(tokens)
-            fields, run = facts["field"], runs(owners, facts["field"])
-            kept = ~(self._transient[tokens] | np.isin(tokens, self._common))
+            records = self.source.vectors.tokens.take(tokens)
+            fields, run = records["field"], runs(owners, records["field"])
+            kept = ~(self.source.is_transient(tokens) | np.isin(tokens, self._common))
             kept &= self._weights[fields] > 0
-            kept &= np.bincount(run, kept & (facts["items"] > 1))[run] > 0
+            kept &= np.bincount(run, kept & (records["items"] > 1))[run] > 0
             self._assign(batch, owners[kept], tokens[kept], fields[kept], self._weights)
 
 
@@ -123,7 +108,7 @@ def _common_count(total: int) -> float:
 
 
 @kernel
-def _holders(vectors: Vectors, tokens: np.ndarray) -> np.ndarray:
+def _items_with(vectors: Vectors, tokens: np.ndarray) -> np.ndarray:
     """The items that have each token, end to end."""
     size = 0
     for token in tokens:

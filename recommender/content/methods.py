@@ -1,4 +1,4 @@
-"""The list methods that go by attributes.
+"""The list methods that use attributes.
 
 Each takes the index, the query and the timelines of its users or visitor. It gives a float64
 score for every item, higher for a better one, and -inf for one that is no result, as `like` itself
@@ -9,28 +9,28 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from matinee.recommender.content.distance import ATTRIBUTE_KNN, Ruler
+from matinee.recommender.content.distance import ATTRIBUTE_KNN, AttributeDistance
 from matinee.recommender.content.index import ContentIndex
-from matinee.recommender.content.peers import nearest_users
+from matinee.recommender.content.nearest_users import nearest_users
 from matinee.recommender.content.scores import content_scores, preference_scores, soft_set
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.query import Query
 
 Timelines = Sequence[np.ndarray]
-Method = Callable[[ContentIndex, Query, Timelines], np.ndarray]
+ListMethod = Callable[[ContentIndex, Query, Timelines], np.ndarray]
 
-_PEERS = 10
+_NEAREST_USERS = 10
 _LATEST_EVENTS = 200
-# The weight of a middling rating. Lower ones push similar items away.
-_INDIFFERENT = 0.5
+# The weight of a middling rating. Lower ones count against similar items.
+_NEUTRAL_WEIGHT = 0.5
 
 
-def by_content(content: ContentIndex, query: Query, lines: Timelines) -> np.ndarray:
+def by_content(content: ContentIndex, query: Query, timelines: Timelines) -> np.ndarray:
     """The `content` similarity to `like` and `prefer` or, with neither, to the timelines."""
     if query.like is None and not query.prefer:
         if not query.members and not query.ratings:
             raise BadInput("the method `content` needs `like`, `prefer`, `user` or `ratings`")
-        return content_scores(content, *_tastes(content, lines))
+        return content_scores(content, *_weighted_items(content, timelines))
     scores = preference_scores(content, query.prefer)
     if query.like is not None:
         like = _like(content, query, "content")
@@ -39,33 +39,33 @@ def by_content(content: ContentIndex, query: Query, lines: Timelines) -> np.ndar
     return scores
 
 
-def by_soft_set(content: ContentIndex, query: Query, lines: Timelines) -> np.ndarray:
+def by_soft_set(content: ContentIndex, query: Query, timelines: Timelines) -> np.ndarray:
     if not query.prefer:
         raise BadInput('the method `soft-set` needs `prefer`, such as {"genres": {"Drama": 0.8}}')
     return soft_set(content, query.prefer)
 
 
-def by_attribute_knn(content: ContentIndex, query: Query, lines: Timelines) -> np.ndarray:
+def by_attribute_knn(content: ContentIndex, query: Query, timelines: Timelines) -> np.ndarray:
     """1 / (1 + d), where d is the distance from `like`."""
     return _closeness(content, _like(content, query, ATTRIBUTE_KNN))
 
 
-def by_user_item_knn(content: ContentIndex, query: Query, lines: Timelines) -> np.ndarray:
+def by_user_item_knn(content: ContentIndex, query: Query, timelines: Timelines) -> np.ndarray:
     """As attribute-knn, among what the 10 nearest users have and the user has not."""
     if not query.members and not query.ratings:
         raise BadInput("the method `user-item-knn` needs `user` or `ratings`, and `like`")
     state = content.state
     closeness = _closeness(content, _like(content, query, "user-item-knn"))
     scores = np.full(len(closeness), -np.inf)
-    for peer in nearest_users(state, lines, state.users.find(query.members), _PEERS):
-        items = state.timeline(peer)["item"]
+    for user in nearest_users(state, timelines, state.users.find(query.members), _NEAREST_USERS):
+        items = state.timeline(user)["item"]
         scores[items] = closeness[items]
-    for line in lines:
-        scores[line["item"][state.event_types.takes_off[line["type"]]]] = -np.inf
+    for timeline in timelines:
+        scores[timeline["item"][state.event_types.takes_off[timeline["type"]]]] = -np.inf
     return scores
 
 
-METHODS: dict[str, Method] = {
+METHODS: dict[str, ListMethod] = {
     "content": by_content,
     "soft-set": by_soft_set,
     ATTRIBUTE_KNN: by_attribute_knn,
@@ -83,7 +83,7 @@ def _like(content: ContentIndex, query: Query, method: str) -> int:
 
 
 def _closeness(content: ContentIndex, like: int) -> np.ndarray:
-    distances = Ruler(content).distances(like)
+    distances = AttributeDistance(content).distances(like)
     if distances is None:
         name = content.state.items.ids[like][:80]
         raise BadInput(f"the item {name!r} has no attributes to compare; import some with --items")
@@ -93,17 +93,17 @@ def _closeness(content: ContentIndex, like: int) -> np.ndarray:
     return scores
 
 
-def _tastes(content: ContentIndex, lines: Timelines) -> tuple[np.ndarray, np.ndarray]:
+def _weighted_items(content: ContentIndex, timelines: Timelines) -> tuple[np.ndarray, np.ndarray]:
     """Items and signed weights. The k-th latest counts 1/√(1 + k), and each person alike."""
     items, weights = [np.zeros(0, np.int32)], [np.zeros(0)]
     disliked = content.state.event_types.number("dislike")
-    for line in lines:
-        latest = line[::-1][:_LATEST_EVENTS]
-        judged = ~np.isnan(latest["rating"]) | (latest["type"] == disliked)
-        liking = np.where(judged, 2 * (latest["weight"] - _INDIFFERENT), latest["weight"])
+    for timeline in timelines:
+        latest = timeline[::-1][:_LATEST_EVENTS]
+        explicit = ~np.isnan(latest["rating"]) | (latest["type"] == disliked)
+        preference = np.where(explicit, 2 * (latest["weight"] - _NEUTRAL_WEIGHT), latest["weight"])
         # A visitor's ratings, like a basket, share one time and so one age.
         age = np.searchsorted(-latest["time"], -latest["time"])
-        liking = liking / np.sqrt(1 + age)
+        preference = preference / np.sqrt(1 + age)
         items.append(latest["item"])
-        weights.append(liking / (np.abs(liking).sum() or 1))
+        weights.append(preference / (np.abs(preference).sum() or 1))
     return np.concatenate(items), np.concatenate(weights)

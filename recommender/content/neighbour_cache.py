@@ -1,82 +1,86 @@
-"""A short cut to an item's nearest by content, for catalogues whose postings are long.
+"""A cache of each item's nearest by content, for catalogues whose postings are long.
 
 With casts and plots no two items are alike, and a search reads much of the catalogue. Events do
 not change its outcome, only the order of ties. So the items strictly above some score are
-remembered until the next edit, and scored one by one in place of a search.
+cached until the next edit, and scored one by one in place of a search.
 """
 
 import numpy as np
 
-from matinee.recommender.content.nearest import offer, rounded
+from matinee.recommender.content.nearest import insert_hit, rounded
 from matinee.recommender.content.vectors import Vectors, vector
 from matinee.recommender.numeric.jit import kernel
 
 WIDTH = 32
 # For each item: `items[:count]` are all that score above some level, as of `State.edits`.
-MEMORY = np.dtype([("edits", "i8"), ("count", "i4"), ("items", "i4", WIDTH)])
+CACHE_RECORD = np.dtype([("edits", "i8"), ("count", "i4"), ("items", "i4", WIDTH)])
 LONG_SEARCH = 16_384  # postings
-_FILTER = 4096
+_BLOOM_SIZE = 4096
 
 
 @kernel(inline="always")
-def gathered_score(values: Vectors, titles: Vectors, item: int) -> float:
-    """The item's content similarity, from the `sums` of both parts."""
+def content_score(values: Vectors, titles: Vectors, item: int) -> float:
+    """The item's content similarity, from the `sums` of both indexes."""
     return values.sums[values.members[item].group] + titles.sums[titles.members[item].group]
 
 
 @kernel(inline="always")
-def remember(memory: np.ndarray, item: int, edits: int, picks: np.ndarray) -> None:
-    """Keep the first of these best PICKs, short of any tie that may go on past them."""
-    kept = memory[item]
-    kept.edits, kept.count = edits, 0
-    for pick in picks[:WIDTH]:
-        if pick.score > picks[min(len(picks), WIDTH) - 1].score:
-            kept.items[kept.count] = pick.item
-            kept.count += 1
+def cache_hits(cache: np.ndarray, item: int, edits: int, hits: np.ndarray) -> None:
+    """Keep the first of these best HITs, without any tie that may continue past them."""
+    record = cache[item]
+    record.edits, record.count = edits, 0
+    for hit in hits[:WIDTH]:
+        if hit.score > hits[min(len(hits), WIDTH) - 1].score:
+            record.items[record.count] = hit.item
+            record.count += 1
 
 
 @kernel
-def recall(
+def search_cached(
     values: Vectors,
     titles: Vectors,
     stats: np.ndarray,
     item: int,
-    memory: np.ndarray,
+    cache: np.ndarray,
     neighbours: np.ndarray,
-    picks: np.ndarray,
+    hits: np.ndarray,
 ) -> tuple[int, int, int]:
-    """A search that scores only remembered items and NEIGHBOURs.
+    """A search that scores only the cached items and NEIGHBOURs.
 
-    Returns what `gather` does for each part, and the number of `picks`.
+    Returns what `dot_products` does for each index, and the number of `hits`.
     """
-    kept = memory[item]
-    others = np.empty(kept.count + len(neighbours), np.int32)
+    record = cache[item]
+    others = np.empty(record.count + len(neighbours), np.int32)
     for index in range(len(others)):
-        remembered = index < kept.count
-        others[index] = kept.items[index] if remembered else neighbours[index - kept.count].item
-    found, titled = _gather_only(values, item, others), _gather_only(titles, item, others)
+        cached = index < record.count
+        others[index] = record.items[index] if cached else neighbours[index - record.count].item
+    found, titled = (
+        _dot_products_among(values, item, others),
+        _dot_products_among(titles, item, others),
+    )
     size = np.int64(0)
-    for other in others[: kept.count]:
-        score = rounded(gathered_score(values, titles, other))
-        size = offer(picks, size, np.int64(other), score, stats)
+    for other in others[: record.count]:
+        score = rounded(content_score(values, titles, other))
+        size = insert_hit(hits, size, np.int64(other), score, stats)
     return found, titled, int(size)
 
 
 @kernel
-def _gather_only(vectors: Vectors, item: int, others: np.ndarray) -> int:
-    own, likely = vector(vectors, item), np.zeros(_FILTER, np.uint8)
+def _dot_products_among(vectors: Vectors, item: int, others: np.ndarray) -> int:
+    """`dot_products` for these others alone. A one-hash Bloom filter skips unshared tokens."""
+    own, bloom = vector(vectors, item), np.zeros(_BLOOM_SIZE, np.uint8)
     for entry in own:
-        likely[entry.token & (_FILTER - 1)] = 1
+        bloom[entry.token & (_BLOOM_SIZE - 1)] = 1
     entries, found = vectors.entries, 0
     for other in others:
         group, total = vectors.members[other].group, 0.0
         for at in range(vectors.groups[group].start, vectors.groups[group].end):
-            if likely[entries[at].token & (_FILTER - 1)]:
+            if bloom[entries[at].token & (_BLOOM_SIZE - 1)]:
                 for entry in own:
                     if entry.token == entries[at].token:
                         total += entry.weight * entries[at].weight
                         break
         if total > 0 and vectors.sums[group] == 0:
-            vectors.sums[group], vectors.met[found] = total, group
+            vectors.sums[group], vectors.touched[found] = total, group
             found += 1
     return found

@@ -28,10 +28,9 @@ def find_titles(content: ContentIndex, text: str, n: int) -> list[Found]:
     items, exact = content.names.matches(text[: limits.TITLE_CHARACTERS], years)
     scores = np.full(len(years), -np.inf)
     scores[items] = exact
-    stats = state.item_stats
-    scores[stats["withheld"]] = -np.inf
+    scores[~state.listable()] = -np.inf
     found = []
-    for score, _, raters, item in best(scores, stats, n).tolist():
+    for score, _, raters, item in best(scores, state.item_stats, n).tolist():
         entry, year = state.catalogue[item], None if np.isnan(years[item]) else int(years[item])
         found.append(Found(entry.item, entry.title, year, raters, score > 0))
     return found

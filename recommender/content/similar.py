@@ -17,27 +17,28 @@ import numpy as np
 from matinee.recommender.content import filters
 from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.content.nearest import (
+    HIT,
     NO_LIMIT,
-    PICK,
-    gather,
+    STEP,
+    accumulate,
+    clear_sums,
+    insert_hit,
     is_known,
-    offer,
-    release,
     rounded,
-    shortlist,
+    top_items,
 )
 from matinee.recommender.content.neighbour_cache import (
     LONG_SEARCH,
-    MEMORY,
     WIDTH,
-    gathered_score,
-    recall,
-    remember,
+    cache_hits,
+    content_score,
+    search_cached,
 )
-from matinee.recommender.content.scores import compared
+from matinee.recommender.content.scores import select_fields
 from matinee.recommender.content.vectors import Vectors, vector
 from matinee.recommender.live.similarity import exact_row, row, similarity
 from matinee.recommender.live.tables import CUT_ROW, Tables, listable
+from matinee.recommender.numeric.arrays import with_room
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.events import Id
@@ -90,24 +91,23 @@ def similar_lists(
     allowed: np.ndarray | None = None,
 ) -> SimilarLists:
     """`similar` for many item numbers. Items with the same attributes share their work."""
-    values, titles = compared(content, attributes)
+    values, titles = select_fields(content, attributes)
     _check_comparable(content, attributes)
     state, shape = content.state, (len(items), n)
     sources = np.full(len(items), SOURCES.index("content" if by == "hybrid" else by), np.uint8)
     lists = SimilarLists(np.full(shape, -1, np.int32), np.zeros(shape), np.zeros(shape), sources)
     items = np.ascontiguousarray(items, np.int32)
-    order = np.lexsort([part.vectors.members["group"][items] for part in (titles, values)])
+    order = np.lexsort([each.vectors.members["group"][items] for each in (titles, values)])
     stats = state.item_stats
     if allowed is not None:
         # Copying bytes is several times quicker than copying records.
         stats = stats.view(np.uint8).copy().view(stats.dtype)
         stats["withheld"] |= ~allowed
-    # What is remembered holds for all attributes and items; edit -1 never matches it.
+    # The cache holds searches over all attributes and items; edit -1 never matches it.
     edits = state.edits if not attributes and allowed is None else -1
-    if len(content.memory) < len(stats):
-        content.memory = np.zeros(len(stats) * 3 // 2, MEMORY)
-    how = SOURCES.index(by)
-    _fill(state.tables, stats, *values, *titles, content.memory, edits, items, order, how, lists)
+    content.neighbour_cache = cache = with_room(content.neighbour_cache, len(stats))
+    source = SOURCES.index(by)
+    _fill(state.tables, stats, *values, *titles, cache, edits, items, order, source, lists)
     return lists
 
 
@@ -127,7 +127,7 @@ def _fill(
     value_fields: np.ndarray,
     titles: Vectors,
     title_fields: np.ndarray,
-    memory: np.ndarray,
+    cache: np.ndarray,
     edits: int,
     items: np.ndarray,
     order: np.ndarray,
@@ -136,11 +136,12 @@ def _fill(
 ) -> None:
     """The best of an item's row and of its n + 1 nearest by content are the best of all."""
     n, no_limit = lists.items.shape[1], np.int64(NO_LIMIT)
-    by_values, alike = np.empty(max(n + 1, WIDTH), PICK), np.empty(max(n + 1, WIDTH), PICK)
-    popular = np.empty(n + 1, PICK)
-    # The groups whose dot products are in `sums`.
+    by_values, by_content = np.empty(max(n + 1, WIDTH), HIT), np.empty(max(n + 1, WIDTH), HIT)
+    popular, hits = np.empty(n + 1, HIT), np.empty(n, HIT)
+    slots, shrinkage = tables.slots, tables.totals[0].shrinkage
+    # The groups whose dot products are in `sums`. Items come in order of group, to reuse them.
     value_group = title_group = -1
-    scale, room = 1.0, n + 1
+    scale, depth = 1.0, n + 1
     found = titled = value_count = count = popular_count = np.int64(0)
     for place in order:
         item = np.int64(items[place])
@@ -149,49 +150,48 @@ def _fill(
         neighbours = row(tables, item)
         new_values = values.members[item].group != value_group
         if by != _RATINGS and (new_values or titles.members[item].group != title_group):
-            release(titles, titled)
-            words, word_weights, title_square, title_postings = _bag(titles, title_fields, item)
-            tokens, weights, value_square, value_postings = _bag(values, value_fields, item)
+            clear_sums(titles, titled)
+            value_square, value_postings = _square_and_postings(values, value_fields, item)
+            title_square, title_postings = _square_and_postings(titles, title_fields, item)
             scale = 1 / max(1.0, value_square + title_square) if by == _HYBRID else 1.0
-            if memory[item].edits == edits and memory[item].count > n:
-                release(values, found)
+            if cache[item].edits == edits and cache[item].count > n:
+                clear_sums(values, found)
                 value_group = title_group = -1
-                found, titled, count = recall(
-                    values, titles, stats, item, memory, neighbours, alike[: n + 1]
+                found, titled, count = search_cached(
+                    values, titles, stats, item, cache, neighbours, by_content[: n + 1]
                 )
             else:
                 value_group, title_group = values.members[item].group, titles.members[item].group
-                worthwhile = edits > 0 and value_postings + title_postings > LONG_SEARCH
-                if new_values or (worthwhile and room < len(alike)):
-                    release(values, found)
-                    room = len(alike) if worthwhile else n + 1
-                    found = gather(values, tokens, weights)
-                    value_count = shortlist(
-                        values, stats, found, by_values[:room], no_limit, no_limit
-                    )
-                titled = gather(titles, words, word_weights)
+                caching = edits > 0 and value_postings + title_postings > LONG_SEARCH
+                if new_values or (caching and depth < len(by_content)):
+                    clear_sums(values, found)
+                    depth = len(by_content) if caching else n + 1
+                    found = _dot_products_with(values, value_fields, item)
+                    value_count = top_items(values, stats, found, by_values[:depth], no_limit)
+                titled = _dot_products_with(titles, title_fields, item)
                 count = _with_titles(
-                    values, titles, stats, titled, by_values[:value_count], alike[:room]
+                    values, titles, stats, titled, by_values[:value_count], by_content[:depth]
                 )
-                if worthwhile:
-                    remember(memory, item, edits, alike[:count])
+                if caching:
+                    cache_hits(cache, item, edits, by_content[:count])
             if count <= n:
                 popular_count = popular_count or _most_rated(stats, popular)
-                for pick in popular[:popular_count]:
-                    if rounded(gathered_score(values, titles, pick.item)) <= 0:
-                        count = offer(alike, count, np.int64(pick.item), 0.0, stats)
+                for hit in popular[:popular_count]:
+                    if rounded(content_score(values, titles, hit.item)) <= 0:
+                        count = insert_hit(by_content, count, np.int64(hit.item), 0.0, stats)
 
-        nearest, beyond = alike[:count], neighbours[:0]
-        for _ in range(2):
-            settled = _write(
-                tables, stats, values, titles, item, neighbours, beyond, nearest, scale, by, lists,
-                place,
+        # If a row that was cut short leaves the list in doubt, merge again with every neighbour.
+        in_row = len(neighbours)
+        for extended in range(2):
+            final = _merge(
+                stats, slots, shrinkage, values, titles, item, neighbours, in_row,
+                by_content[:count], scale, by, hits, lists, place,
             )  # fmt: skip
-            if settled or len(beyond) or by == _CONTENT or tables.items[item].row != CUT_ROW:
+            if final or extended or by == _CONTENT or tables.items[item].row != CUT_ROW:
                 break
-            beyond = exact_row(tables, item, tables.totals[0].items)
-    release(values, found)
-    release(titles, titled)
+            neighbours = np.concatenate((neighbours, exact_row(tables, item, len(stats))))
+    clear_sums(values, found)
+    clear_sums(titles, titled)
 
 
 @kernel(_nrt=False)
@@ -201,108 +201,110 @@ def _with_titles(
     stats: np.ndarray,
     titled: int,
     by_values: np.ndarray,
-    picks: np.ndarray,
+    hits: np.ndarray,
 ) -> int:
-    """Fill `picks` from the best by attributes alone and the items that share a title word."""
+    """Fill `hits` from the best by attributes alone and the items that share a title word."""
     size = np.int64(0)
-    for pick in by_values:
-        if titles.sums[titles.members[pick.item].group] == 0:
-            picks[size] = pick
+    for hit in by_values:
+        if titles.sums[titles.members[hit.item].group] == 0:
+            hits[size] = hit
             size += 1
     most = by_values[0].score if len(by_values) else 0.0
-    floor = by_values[len(picks) - 1].score if len(by_values) == len(picks) else 0.0
+    floor = by_values[len(hits) - 1].score if len(by_values) == len(hits) else 0.0
     for index in range(titled):
-        group = titles.met[index]
-        if most + titles.sums[group] < floor - 2e-9:  # allows for rounding
+        group = titles.touched[index]
+        if most + titles.sums[group] < floor - 2 * STEP:
             continue
         item = np.int64(titles.groups[group].first)
         while item >= 0:
             score = rounded(values.sums[values.members[item].group] + titles.sums[group])
             if score >= floor and score > 0 and listable(stats[item]):
-                size = offer(picks, size, item, score, stats)
-                floor = picks[size - 1].score if size == len(picks) else floor
+                size = insert_hit(hits, size, item, score, stats)
+                floor = hits[size - 1].score if size == len(hits) else floor
             item = titles.members[item].next
     return int(size)
 
 
-@kernel
-def _write(
-    tables: Tables,
+@kernel(_nrt=False)
+def _merge(
     stats: np.ndarray,
+    slots: np.ndarray,
+    shrinkage: float,
     values: Vectors,
     titles: Vectors,
     item: int,
     neighbours: np.ndarray,
-    beyond: np.ndarray,
-    alike: np.ndarray,
+    in_row: int,
+    by_content: np.ndarray,
     scale: float,
     by: int,
+    hits: np.ndarray,
     lists: SimilarLists,
     place: int,
 ) -> bool:
-    """Fill one list, given the content similarities in `sums`, the row and any more neighbours.
+    """Write one list from the neighbours by ratings, the cached row first, and those by content.
 
-    Returns whether the list is full, and above any neighbour weaker than those of the row.
+    Returns whether the list is full, and above any neighbour weaker than those given.
     """
-    slots, shrinkage, squares = tables.slots, tables.totals[0].shrinkage, stats[item].squares
-    picks = np.empty(lists.items.shape[1], PICK)
-    similarities = np.empty(len(neighbours) + len(beyond))
-    size, weakest = np.int64(0), np.inf
-    for index in range(len(similarities)):
-        cached = index < len(neighbours)
-        neighbour = neighbours[index] if cached else beyond[index - len(neighbours)]
-        other = np.int64(neighbour.item)
-        value = similarity(neighbour, squares, stats[other].squares, shrinkage)
+    squares, size, weakest, floor = stats[item].squares, np.int64(0), np.inf, -np.inf
+    for index in range(len(neighbours)):
+        other = np.int64(neighbours[index].item)
+        value = similarity(neighbours[index], squares, stats[other].squares, shrinkage)
         weakest = min(weakest, value)
         if value > 0 and listable(stats[other]) and slots[other] < 0:
-            by_content = gathered_score(values, titles, other) * scale
-            if cached or value > by_content:
-                slots[other], similarities[index] = index, value
-                score = rounded(by_content + value if cached else value)
-                if by != _CONTENT and (size < len(picks) or score >= picks[size - 1].score):
-                    size = offer(picks, size, other, score, stats)
+            content = content_score(values, titles, other) * scale
+            if index < in_row or value > content:
+                slots[other] = index
+                score = content + value if index < in_row else value
+                if by != _CONTENT and score >= floor:
+                    size = insert_hit(hits, size, other, rounded(score), stats)
+                    floor = hits[size - 1].score - STEP if size == len(hits) else floor
     if size:
         lists.sources[place] = by
-    for pick in alike:
-        other = np.int64(pick.item)
+    for hit in by_content:
+        other = np.int64(hit.item)
         if other != item and (by == _CONTENT or slots[other] < 0):
-            score = rounded(gathered_score(values, titles, other) * scale)
-            size = offer(picks, size, other, score, stats)
+            score = content_score(values, titles, other) * scale
+            if score >= floor:
+                size = insert_hit(hits, size, other, rounded(score), stats)
 
     for index in range(size):
-        slot = slots[picks[index].item]
-        lists.items[place, index] = picks[index].item
-        lists.scores[place, index] = picks[index].score
-        lists.similarities[place, index] = similarities[slot] if slot >= 0 else 0.0
+        other, value = hits[index].item, 0.0
+        if slots[other] >= 0:
+            value = similarity(neighbours[slots[other]], squares, stats[other].squares, shrinkage)
+        lists.items[place, index], lists.scores[place, index] = other, hits[index].score
+        lists.similarities[place, index] = value
     for neighbour in neighbours:
         slots[neighbour.item] = -1
-    for neighbour in beyond:
-        slots[neighbour.item] = -1
-    return size == len(picks) and picks[size - 1].score > rounded(weakest)
+    return size == len(hits) and hits[size - 1].score > rounded(weakest)
 
 
 @kernel(_nrt=False)
-def _most_rated(stats: np.ndarray, picks: np.ndarray) -> int:
+def _most_rated(stats: np.ndarray, hits: np.ndarray) -> int:
     size = np.int64(0)
     for item in range(len(stats)):
         if listable(stats[item]):
-            size = offer(picks, size, item, 0.0, stats)
+            size = insert_hit(hits, size, item, 0.0, stats)
     return int(size)
 
 
-@kernel(inline="always")
-def _bag(
-    vectors: Vectors, fields: np.ndarray, item: int
-) -> tuple[np.ndarray, np.ndarray, float, int]:
-    """The item's tokens in the chosen fields, their weights, its self-similarity and postings."""
-    entries = vector(vectors, item)
-    tokens, weights = np.empty(len(entries), np.int32), np.empty(len(entries))
-    size, square, postings = 0, 0.0, 0
-    for entry in entries:
+@kernel(_nrt=False)
+def _square_and_postings(vectors: Vectors, fields: np.ndarray, item: int) -> tuple[float, int]:
+    """Over the chosen fields: the item's similarity to itself, and the postings a search reads."""
+    square, postings = 0.0, 0
+    for entry in vector(vectors, item):
         token = vectors.tokens[entry.token]
         if entry.weight > 0 and fields[token.field]:
-            tokens[size], weights[size] = entry.token, entry.weight
             square += entry.weight * entry.weight
             postings += token.length
-            size += 1
-    return tokens[:size], weights[:size], square, postings
+    return square, postings
+
+
+@kernel(_nrt=False)
+def _dot_products_with(vectors: Vectors, fields: np.ndarray, item: int) -> int:
+    """`dot_products` for the item's own vector, over the chosen fields."""
+    found = np.int64(0)
+    for entry in vector(vectors, item):
+        if entry.weight > 0 and fields[vectors.tokens[entry.token].field]:
+            found = accumulate(vectors, entry.token, entry.weight, found)
+    return int(found)

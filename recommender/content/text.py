@@ -1,4 +1,4 @@
-"""Attribute values and titles, reduced to what is compared."""
+"""Normalising and tokenising attribute values and titles."""
 
 import math
 import re
@@ -12,7 +12,7 @@ TITLE = "title"
 _PROSE_WORDS = 8
 PROSE_FIELDS = frozenset({"description", "overview", "plot", "summary", "synopsis", "tagline"})
 _WORD = re.compile(r"[^\W_]+")
-_MARKS = re.compile("[\u0300-\u036f'’]")
+_MARKS = re.compile("[\u0300-\u036f’]")
 _YEAR = re.compile(r"\s*\((\d{4})\)\s*$")
 _TIME_OR_STOCK = re.compile(
     r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d.*)?"
@@ -32,8 +32,8 @@ _STOP_WORDS = frozenset(_STOP_TEXT.split())
 def words(text: str) -> list[str]:
     """Without case, accents or punctuation."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKD", text)
-    return _WORD.findall(_MARKS.sub("", text).casefold())
+        text = _MARKS.sub("", unicodedata.normalize("NFKD", text))
+    return _WORD.findall(text.replace("'", "").casefold())
 
 
 def split_year(title: str) -> tuple[str, int | None]:
@@ -73,7 +73,7 @@ def labels(field: str, value: Attribute) -> set[str]:
     elif isinstance(value, str) and (
         field in PROSE_FIELDS or len(value.split(maxsplit=_PROSE_WORDS)) >= _PROSE_WORDS
     ):
-        found = _telling_words(value)
+        found = _keywords(value)
     else:
         found = {label(value)}
     found.discard("")
@@ -81,7 +81,7 @@ def labels(field: str, value: Attribute) -> set[str]:
 
 
 def title_sets(item: Item) -> dict[str, set[str]]:
-    found = _telling_words(split_year(item.title or "")[0])
+    found = _keywords(split_year(item.title or "")[0])
     return {TITLE: found} if found else {}
 
 
@@ -95,6 +95,6 @@ def value_sets(item: Item) -> dict[str, set[str]]:
     return sets
 
 
-def _telling_words(text: str) -> set[str]:
+def _keywords(text: str) -> set[str]:
     found = set(words(text))
     return found - _STOP_WORDS or found

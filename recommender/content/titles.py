@@ -1,4 +1,4 @@
-"""Titles in the forms that people type them."""
+"""An index of titles that ignores case, accents, punctuation and the place of an article."""
 
 import math
 import re
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matinee.recommender.content.space import with_room
 from matinee.recommender.content.text import split_year, words
 from matinee.recommender.live.state import State
+from matinee.recommender.numeric.arrays import with_room
 from matinee.recommender.numeric.jit import kernel
 
 # Only these may be left out, or "Die Hard" and "La La Land" would lose a word.
@@ -54,26 +54,26 @@ class TitleIndex:
         needed = sorted(set(name.partition("~ ")[2].split()), key=len, reverse=True)
         items = np.arange(len(self._starts) - 1 if needed else 0)
         for word in needed[:_QUERY_WORDS]:
-            items = items[self._holding(items, f" {word}")]
+            items = items[self._contains(items, f" {word}")]
         if year is not None:
             items = items[(years[items] == year) | np.isnan(years[items])]
         return Matches(items, self._exact(items, years[items], name))
 
     def _exact(self, items: np.ndarray, years: np.ndarray, name: str) -> np.ndarray:
-        """By the strictest reading that fits: "Heat" is "The Heat" only if there is no "Heat"."""
-        readings = [(name, np.ones(len(items), bool))]
+        """By the strictest match: "Heat" is "The Heat" only if there is no "Heat"."""
+        variants = [(name, np.ones(len(items), bool))]
         start, _, last = name.rpartition(" ")
         if len(last) == 4 and last.isdecimal():
-            readings.append((start, years == int(last)))
-        for reading, dated in readings:
-            for form in (f"| {reading} |", f"~ {reading.partition('~ ')[2]} |"):
-                if (exact := self._holding(items, form) & dated).any():
+            variants.append((start, years == int(last)))
+        for variant, dated in variants:
+            for form in (f"| {variant} |", f"~ {variant.partition('~ ')[2]} |"):
+                if (exact := self._contains(items, form) & dated).any():
                     return exact
         return exact
 
-    def _holding(self, items: np.ndarray, part: str) -> np.ndarray:
+    def _contains(self, items: np.ndarray, part: str) -> np.ndarray:
         wanted = np.frombuffer(part.encode(errors="replace"), np.uint8)
-        return _holding(self._joined, self._starts, items, wanted)
+        return _contains(self._joined, self._starts, items, wanted)
 
     def _refresh(self, years: np.ndarray) -> None:
         state = self._state
@@ -96,10 +96,10 @@ class TitleIndex:
 
 
 @kernel
-def _holding(
+def _contains(
     text: np.ndarray, starts: np.ndarray, items: np.ndarray, part: np.ndarray
 ) -> np.ndarray:
-    """Whether each item's stretch of the text holds `part`, which is two bytes or more."""
+    """Whether each item's text contains `part`, which is two bytes or more."""
     found = np.zeros(len(items), np.bool_)
     first, second = part[0], part[1]
     for index in range(len(items)):

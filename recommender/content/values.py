@@ -1,17 +1,28 @@
 """Every value that items have, under its field and label."""
 
-import itertools
 from array import array
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from matinee.recommender.content.space import Space, batches
+from matinee.recommender.content.inverted_index import InvertedIndex, batches
+from matinee.recommender.content.text import is_time_or_stock
 from matinee.recommender.schema.items import Item
 
 
-class AllValues(Space):
+class _Tokens(dict[str, int]):
+    """One field's labels. A new label gets the next number in `transient`, which fields share."""
+
+    def __init__(self, transient: bytearray) -> None:
+        self._transient = transient
+
+    def __missing__(self, label: str) -> int:
+        token = self[label] = len(self._transient)
+        self._transient.append(is_time_or_stock(label))
+        return token
+
+
+class AllValues(InvertedIndex):
     """`labels[fields[name]]` maps a field's labels to their tokens, the oldest first."""
 
     def __init__(
@@ -24,14 +35,18 @@ class AllValues(Space):
     def _clear(self) -> None:
         super()._clear()
         self.fields: dict[str, int] = {}
-        self.labels: list[defaultdict[str, int]] = []
+        self.labels: list[_Tokens] = []
         self.field_weights = array("d")
-        self._new_token = itertools.count().__next__
+        self._transient = bytearray()
 
     def token(self, field: str, label: str) -> int:
         """Its number, or -1."""
         number = self.fields.get(field)
         return -1 if number is None else self.labels[number].get(label, -1)
+
+    def is_transient(self, tokens: np.ndarray) -> np.ndarray:
+        """Which of these tokens are times or stock states."""
+        return np.frombuffer(self._transient, bool)[tokens]
 
     def fields_in_use(self) -> set[str]:
         tokens = self.vectors.tokens
@@ -46,30 +61,32 @@ class AllValues(Space):
         return any(counts[token] for token in self.labels[self.fields[field]].values())
 
     def update(self, catalogue: Sequence[Item | None], items: np.ndarray) -> bool:
-        """Take in these items as they now are. True if tokens and fields were numbered afresh."""
-        self.fit(len(catalogue))
+        """Index these items as they now are. True if tokens and fields were renumbered."""
+        self.resize(len(catalogue))
         for batch in batches(items):
             self._read(catalogue, batch)
-        if afresh := self._is_wasteful(len(catalogue)):
+        if rebuilt := self._is_wasteful(len(catalogue)):
             self._clear()
             self.update(catalogue, np.arange(len(catalogue)))
-        return afresh
+        return rebuilt
 
     def _read(self, catalogue: Sequence[Item | None], items: np.ndarray) -> None:
-        tokens, sets = array("i"), array("i")
+        tokens: list[int] = []
+        sets: list[int] = []
         for owner, number in enumerate(items.tolist()):
             item = catalogue[number]
             for name, found in sorted(self._describe(item).items()) if item else ():
                 field = self._field(name)
-                tokens.extend(map(self.labels[field].__getitem__, sorted(found)))
-                sets.extend((owner, field, len(found)))
-        owners, fields, sizes = np.asarray(sets).reshape(-1, 3).T
+                tokens += map(self.labels[field].__getitem__, sorted(found))
+                sets += owner, field, len(found)
+        owners, fields, sizes = np.array(sets, np.int32).reshape(-1, 3).T
         owners, fields = owners.repeat(sizes), fields.repeat(sizes)
-        self._assign(items, owners, np.asarray(tokens), fields, np.array(self.field_weights))
+        weights = np.array(self.field_weights)
+        self._assign(items, owners, np.array(tokens, np.int32), fields, weights)
 
     def _field(self, name: str) -> int:
         if name not in self.fields:
             self.fields[name] = len(self.fields)
-            self.labels.append(defaultdict(self._new_token))
+            self.labels.append(_Tokens(self._transient))
             self.field_weights.append(self.weights.get(name, 1.0))
         return self.fields[name]

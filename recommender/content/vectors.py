@@ -25,8 +25,8 @@ TOKEN = np.dtype(
     [
         ("start", "i8"),
         ("length", "i4"),
-        ("room", "i4"),
-        ("wanted", "i4"),  # postings about to be added
+        ("capacity", "i4"),
+        ("pending", "i4"),  # postings about to be added
         ("items", "i4"),  # that have it: the document count
         ("groups", "i4"),  # that have it and have members
         ("field", "i4"),
@@ -35,12 +35,12 @@ TOKEN = np.dtype(
 
 
 class Vectors(NamedTuple):
-    """What kernels read. Every array may have spare room at its end.
+    """What kernels read. Every array may have spare capacity at its end.
 
     members[item]  its group, and its links in the group's list of items, which ends at -1
     groups[g]      entries[start:end] is its vector; `first` starts its list of `size` items
     tokens[t]      postings[start:start + length] are the groups that have it, some now empty
-    sums, met      scratch for each group; a kernel leaves `sums` at zero
+    sums, touched  a sparse accumulator: a sum for each group, left at zero, and those in use
 
     Token and group numbers mean nothing outside this process, or after the next edit.
     """
@@ -51,7 +51,7 @@ class Vectors(NamedTuple):
     tokens: np.ndarray
     postings: np.ndarray
     sums: np.ndarray
-    met: np.ndarray
+    touched: np.ndarray
 
 
 @kernel(inline="always")
@@ -63,16 +63,16 @@ def vector(vectors: Vectors, item: int) -> np.ndarray:
 
 @kernel(_nrt=False)
 def reserve(tokens: np.ndarray, entries: np.ndarray) -> int:
-    """Note the postings that these new entries need, and return the space that `post` takes."""
-    space = 0
+    """Note the postings that these new entries need, and return the room that `post` takes."""
+    needed = 0
     for entry in entries:
         token = tokens[entry.token]
-        token.wanted += 1
-        if token.length + token.wanted == token.room + 1:
-            space += 2 * token.room
-        if token.length + token.wanted > 2 * token.room:
-            space += 1
-    return space
+        token.pending += 1
+        if token.length + token.pending == token.capacity + 1:
+            needed += 2 * token.capacity
+        if token.length + token.pending > 2 * token.capacity:
+            needed += 1
+    return needed
 
 
 @kernel(_nrt=False)
@@ -83,15 +83,18 @@ def post(vectors: Vectors, first: int, last: int, free: int) -> None:
         for at in range(vectors.groups[group].start, vectors.groups[group].end):
             entry = vectors.entries[at]
             token = vectors.tokens[entry.token]
-            if token.length + token.wanted > token.room:
+            if token.length + token.pending > token.capacity:
                 for index in range(token.length):
                     postings[free + index] = postings[token.start + index]
-                token.start, token.room = free, max(2 * token.room, token.length + token.wanted)
-                free += token.room
+                token.start, token.capacity = (
+                    free,
+                    max(2 * token.capacity, token.length + token.pending),
+                )
+                free += token.capacity
             posting = postings[token.start + token.length]
             posting.group, posting.weight = group, entry.weight
             token.length += 1
-            token.wanted -= 1
+            token.pending -= 1
 
 
 @kernel(_nrt=False)
@@ -100,6 +103,7 @@ def regroup(vectors: Vectors, items: np.ndarray, groups: np.ndarray) -> int:
     members, change = vectors.members, 0
     for index in range(len(items)):
         member = members[items[index]]
+        # With -1 the item leaves its old group's linked list, and with +1 it joins the new one's.
         for sign in range(-1, 2, 2):
             if sign > 0:
                 member.group = groups[index]
@@ -114,11 +118,11 @@ def regroup(vectors: Vectors, items: np.ndarray, groups: np.ndarray) -> int:
                 group.first = member.next
             if member.next >= 0:
                 members[member.next].previous = items[index] if sign > 0 else member.previous
-            turned = sign if group.size == 0 or group.size + sign == 0 else 0
+            occupancy = sign if group.size == 0 or group.size + sign == 0 else 0
             group.size += sign
-            change += turned * (group.end - group.start)
+            change += occupancy * (group.end - group.start)
             for at in range(group.start, group.end):
                 token = vectors.tokens[vectors.entries[at].token]
                 token.items += sign
-                token.groups += turned
+                token.groups += occupancy
     return change

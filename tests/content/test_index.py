@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from matinee.recommender.content.filters import where
 from matinee.recommender.content.nearest import candidates
 from matinee.recommender.content.scores import (
-    Bag,
+    SparseVector,
     bag_of_items,
     content_scores,
     preference_scores,
@@ -26,10 +26,10 @@ def against(content, item):
     return {other: score for other, score in scores.items() if other != item}
 
 
-def bag_of_genres(content, weights):
+def genre_vector(content, weights):
     content.refresh()
     tokens = [content.all_values.token("genres", genre) for genre in weights]
-    return Bag(np.array(tokens, np.int32), np.array(list(weights.values()), float))
+    return SparseVector(np.array(tokens, np.int32), np.array(list(weights.values()), float))
 
 
 def test_the_worked_example_of_content():
@@ -96,7 +96,7 @@ def test_repeated_edits_do_not_grow_the_index():
     assert max(sizes[300:]) <= 1.2 * max(sizes[:300])
 
 
-def test_prose_is_compared_by_its_telling_words():
+def test_prose_is_compared_by_its_keywords():
     content = indexed(
         [
             film("a", plot="A shark is on the loose in the harbour of the town."),
@@ -127,15 +127,14 @@ def test_a_weighted_set_of_items_scores_as_the_weighted_sum():
     assert scores[3:] == pytest.approx(np.array([2, -1]) @ each, abs=1e-8)
 
 
-def test_candidates_are_the_best_and_then_the_best_that_nobody_has_rated():
+def test_candidates_are_the_best_listable_items():
     content = indexed(random_films(300, seed=2), random_ratings(500, 30, 300, seed=2))
     weights = {"g1": 1, "g2": 0.5, "g3": -1}
-    bag = bag_of_genres(content, weights)
+    query = genre_vector(content, weights)
     stats, scores = content.state.item_stats, preference_scores(content, {"genres": weights})
     ranked = [n for n in np.lexsort((stats["hash"], -stats["count"], -scores)) if n % 11]
-    unrated = [n for n in ranked if stats["count"][n] == 0]
-    picks = candidates(content.values.vectors, stats, *bag, 30, 5)
-    assert picks["item"].tolist() == ranked[:30] + unrated[:5]
+    hits = candidates(content.values.vectors, stats, *query, 30)
+    assert hits["item"].tolist() == ranked[:30]
 
 
 def test_candidates_leave_out_tokens_that_too_many_have_whatever_the_order_of_arrival():
@@ -143,12 +142,12 @@ def test_candidates_leave_out_tokens_that_too_many_have_whatever_the_order_of_ar
     for catalogue in (films, films[::-1]):
         content = indexed(catalogue)
         content.refresh()
-        bag = bag_of_items(content.values, content.state.items.find(["4"]), np.ones(1))
-        picks = candidates(content.values.vectors, content.state.item_stats, *bag, 10, 0)
-        assert {content.state.items.ids[n] for n in picks["item"]} == {"3", "4", "5"}
+        query = bag_of_items(content.values, content.state.items.find(["4"]), np.ones(1))
+        hits = candidates(content.values.vectors, content.state.item_stats, *query, 10)
+        assert {content.state.items.ids[n] for n in hits["item"]} == {"3", "4", "5"}
 
 
-SHELF = [
+CATALOGUE = [
     film("a", "Matrix, The (1999)", genres=["Action", "Sci-Fi"], runtime=136, adult=False),
     film("b", "Heat", 1995, genres=["Action"], runtime=170.5, Director="Michael Mann"),
     film("c", "Heat (1972)", genres="Drama", plot="An actor out of work moves into a cheap motel."),
@@ -172,30 +171,30 @@ SHELF = [
         ({"plot": "Motel"}, "c"),
         ({"plot": "the cheap motel"}, "c"),
         ({"plot": "dear motel"}, ""),
-        ({"plot": SHELF[2].attributes["plot"]}, "c"),
+        ({"plot": CATALOGUE[2].attributes["plot"]}, "c"),
         ({"title": "heat"}, "bc"),
         ({"title": ["Heat (1995)", "the matrix"]}, "ab"),
         ({"item": ["d", "a", "unknown"]}, "ad"),
     ],
 )
 def test_where(conditions, expected):
-    content = indexed(SHELF, [("u", "d", 4)])
+    content = indexed(CATALOGUE, [("u", "d", 4)])
     assert "".join(np.array(content.state.items.ids)[where(content, conditions)]) == expected
 
 
 def test_where_names_what_is_wrong():
     with pytest.raises(BadInput, match=r"'genre'.*director, genres, item"):
-        where(indexed(SHELF), {"genre": "Action"})
+        where(indexed(CATALOGUE), {"genre": "Action"})
     with pytest.raises(BadInput, match="no numbers"):
-        where(indexed(SHELF), {"genres": Range(min=1)})
+        where(indexed(CATALOGUE), {"genres": Range(min=1)})
     assert not where(indexed(ratings=[("u", "a", 4)]), {"genres": "Action"}).any()
 
 
 def test_a_field_that_no_item_has_any_more_matches_nothing():
-    content = indexed([*SHELF, film("d", Sale="summer", discount=20)])
+    content = indexed([*CATALOGUE, film("d", Sale="summer", discount=20)])
     assert where(content, {"sale": "summer", "discount": Range(min=10)}).sum() == 1
     content.state.put_items([film("d")])
-    fresh = indexed([*SHELF, film("d")])
+    fresh = indexed([*CATALOGUE, film("d")])
     fresh.state.former_fields |= {"sale", "discount"}
     for each in (content, fresh):
         for conditions in ({"SALE": "summer"}, {"discount": Range(min=10)}, {"discount": 20}):
@@ -211,7 +210,7 @@ def test_a_field_that_no_item_has_any_more_matches_nothing():
 def test_warming_up_leaves_nothing_for_a_query_to_compile():
     warm_up()
     signatures = list(candidates.signatures)
-    content = indexed(SHELF)
-    bag = bag_of_genres(content, {"action": 1})
-    assert len(candidates(content.values.vectors, content.state.item_stats, *bag, 5, 0)) == 2
+    content = indexed(CATALOGUE)
+    query = genre_vector(content, {"action": 1})
+    assert len(candidates(content.values.vectors, content.state.item_stats, *query, 5)) == 2
     assert candidates.signatures == signatures

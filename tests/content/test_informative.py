@@ -17,7 +17,7 @@ MAKES = ["red", "blue", "ivory", "vintage", "spotty", "floral", "retro", "pink",
 KINDS = ["butter dish", "cake stand", "garden hose", "wall clock", "lunch box", "door mat"]
 TITLES = [f"{make} {kind}" for kind, make in itertools.product(KINDS, MAKES)]
 
-SILENT = {
+UNINFORMATIVE = {
     "in stock": lambda n: {"availability": "in_stock"},
     "mostly in stock": lambda n: {"availability": "in_stock" if n % 9 else "out_of_stock"},
     "half in stock": lambda n: {"availability": "In stock" if n % 2 else "Sold out"},
@@ -25,7 +25,7 @@ SILENT = {
     "unique": lambda n: {"url": f"/p/{n}", "sku": f"S{n}", "images": [f"{n}a", f"{n}b"]},
     "times": lambda n: {"updated_at": f"2024-05-01T10:00:0{n % 9}Z"},
 }
-FAINT = {
+FLAGS = {
     "mostly one currency": lambda n: {"currency": "GBP" if n % 9 else "EUR"},
     "a flag": lambda n: {"featured": n % 2 == 0},
     "a flag on some": lambda n: {} if n % 9 else {"on_sale": True},
@@ -41,7 +41,7 @@ def shop(extra=lambda n: {}):
     return [film(n, title, **extra(n)) for n, title in enumerate(TITLES)]
 
 
-@pytest.mark.parametrize("extra", (SILENT | FAINT).values(), ids=SILENT | FAINT)
+@pytest.mark.parametrize("extra", (UNINFORMATIVE | FLAGS).values(), ids=UNINFORMATIVE | FLAGS)
 def test_a_butter_dish_is_like_butter_dishes(extra):
     world = World(catalogue=shop(extra))
     for item, by in itertools.product("01", ("hybrid", "content")):
@@ -53,7 +53,7 @@ def test_a_butter_dish_is_like_butter_dishes(extra):
     assert kinds[0] == {0} and kinds[1] >= {0, 1}
 
 
-@pytest.mark.parametrize("extra", SILENT.values(), ids=SILENT)
+@pytest.mark.parametrize("extra", UNINFORMATIVE.values(), ids=UNINFORMATIVE)
 def test_values_that_say_nothing_change_no_score(extra):
     plain, fed = World(catalogue=shop()), World(catalogue=shop(extra))
     assert similar(fed.content, "0", 60) == similar(plain.content, "0", 60)
@@ -61,7 +61,7 @@ def test_values_that_say_nothing_change_no_score(extra):
         assert fed.ask(diversity=0.5, **query) == plain.ask(diversity=0.5, **query)
 
 
-@pytest.mark.parametrize("extra", (SILENT | FAINT).values(), ids=SILENT | FAINT)
+@pytest.mark.parametrize("extra", (UNINFORMATIVE | FLAGS).values(), ids=UNINFORMATIVE | FLAGS)
 def test_a_query_that_names_a_value_still_finds_it(extra):
     content = indexed(shop(extra))
     for name, value in extra(0).items():
@@ -83,15 +83,19 @@ def test_rare_values_count_beside_a_common_one():
 
     assert score(languages, 50) == 1
     assert score(lambda n: {"tags": ["all", n % 3]}, 3) == 1
-    assert score(FAINT["mostly one currency"], 9) == 0.01
-    assert score(FAINT["mostly one currency"], 9, attribute_weights={"currency": 1}) == 1
+    assert score(FLAGS["mostly one currency"], 9) == 0.01
+    assert score(FLAGS["mostly one currency"], 9, attribute_weights={"currency": 1}) == 1
 
 
 def test_a_feed_leaves_items_sharing_their_vectors():
     films = random_films(500, seed=0)
     fed = [
         film(
-            n, f"Film numbered {n}", **entry.attributes, **SILENT["unique"](n), **SILENT["times"](n)
+            n,
+            f"Film numbered {n}",
+            **entry.attributes,
+            **UNINFORMATIVE["unique"](n),
+            **UNINFORMATIVE["times"](n),
         )
         for n, entry in enumerate(films)
     ]
@@ -105,7 +109,7 @@ def test_a_feed_leaves_items_sharing_their_vectors():
 
 def test_a_stock_patch_revises_one_item(monkeypatch):
     """Even as the share in stock passes the point at which a value is common."""
-    content, revised = indexed(shop(SILENT["in stock"])), []
+    content, revised = indexed(shop(UNINFORMATIVE["in stock"])), []
     content.refresh()
     derive = InformativeValues._derive
 

@@ -118,3 +118,17 @@ def test_scoring_estimates_finds_a_pattern_and_does_not_see_the_answer():
         score_estimates(films, ModelConfig())
     with pytest.raises(BadInput, match="no other attributes"):
         score_estimates([film(n, score=5) for n in range(20)], ModelConfig())
+
+
+@pytest.mark.parametrize("name", ["id", "Barcode", "brand_id", "movieId", "isbn13", "variant sku"])
+def test_a_numeric_identifier_is_no_distance_unless_it_is_named(name):
+    films = [film(n, paid=paid, **{name: 3 - n}) for n, paid in enumerate([0, 4, 1])]
+
+    def closeness(content):
+        return METHODS["attribute-knn"](content, Query(like="0"), [])[1:].tolist()
+
+    content = indexed(films)
+    assert closeness(content) == [0.5, 0.8]
+    assert content.measures == ["paid"]
+    named = indexed(films, method={"attribute-knn": {"attributes": [name]}})
+    assert closeness(named) == pytest.approx([2 / 3, 0.5])

@@ -76,13 +76,13 @@ def test_a_batch_gives_the_same_lists():
         assert ranked.source == SOURCES[source]
 
 
-def test_remembered_searches_follow_events_and_edits():
+def test_cached_searches_follow_events_and_edits():
     films = random_films(12_000, seed=6, cast=8, words=40)
     for number, entry in enumerate(films):
         entry.attributes.update(language=[number % 2], country=[number % 3], format=[number % 2])
     content = indexed(films, random_ratings(100, 10, 300, seed=6))
     first = similar(content, "1", 10)
-    assert content.memory["count"].max() > 10
+    assert content.neighbour_cache["count"].max() > 10
     rate(content.state, [("new", first.items[-1].item, 5), ("new", "1", 5), ("new", "7000", 4)])
     assert listed(similar(content, "1", 10)) == plainly(content.state, 1, 10, "hybrid")
     assert listed(similar(content, "1", 10, "content")) == plainly(content.state, 1, 10, "content")

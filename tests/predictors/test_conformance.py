@@ -125,7 +125,8 @@ def test_neighbours_follow_the_live_profiles():
 
     send((0, 0, 0, 4.0, 1), (1, 0, 0, 4.0, 1), (1, 1, 0, 2.0, 1))
     live = registry.load("user-knn", fitted("user-knn").arrays, np.arange(50), state)
-    ann = RatingHistory(*state.stars_of_user(0))
+    timeline = state.timeline(0)
+    ann = RatingHistory(timeline["item"], timeline["rating"], timeline["time"])
     assert live.predict(ann, [1])[0] == pytest.approx(2)
     send((1, 1, 0, 5.0, 2))
     assert live.predict(ann, [1])[0] == pytest.approx(5)

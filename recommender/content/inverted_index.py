@@ -1,4 +1,4 @@
-"""One set of Vectors, and its upkeep."""
+"""An inverted index of item vectors, updated in place as items are edited."""
 
 from hashlib import blake2b
 from itertools import pairwise
@@ -17,21 +17,14 @@ from matinee.recommender.content.vectors import (
     regroup,
     reserve,
 )
+from matinee.recommender.numeric.arrays import with_room
 
 _BATCH = 8192
-
-
-def with_room(values: np.ndarray, needed: int) -> np.ndarray:
-    """The array itself if it is long enough, else a longer copy that ends in zeros."""
-    if needed <= len(values):
-        return values
-    longer = np.zeros(needed * 3 // 2, values.dtype)
-    longer[: len(values)] = values
-    return longer
+_SHORT_VECTOR = 4 * ENTRY.itemsize
 
 
 def batches(items: np.ndarray) -> list[np.ndarray]:
-    """Parts small enough that their tokens take little memory."""
+    """Slices small enough that their tokens take little memory."""
     return [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
 
 
@@ -42,16 +35,16 @@ def runs(owners: np.ndarray, fields: np.ndarray) -> np.ndarray:
     return starts.cumsum()
 
 
-class Space:
+class InvertedIndex:
     """`vectors` is for kernels. It is replaced by an edit, so read it afresh each time."""
 
     def __init__(self) -> None:
         self._clear()
 
     def _clear(self) -> None:
-        kinds = (MEMBER, GROUP, ENTRY, TOKEN, POSTING, np.float64, np.int32)
-        self.vectors = Vectors(*(np.zeros(1, kind) for kind in kinds))
-        self._groups = {_key(b""): NO_CONTENT}
+        dtypes = (MEMBER, GROUP, ENTRY, TOKEN, POSTING, np.float64, np.int32)
+        self.vectors = Vectors(*(np.zeros(1, dtype) for dtype in dtypes))
+        self._groups = {b"": NO_CONTENT}
         self._entries = self._live_entries = self._postings = 0
 
     @property
@@ -66,7 +59,7 @@ class Space:
         places = np.arange(len(owners)) + (groups["end"] - lengths.cumsum())[owners]
         return self.vectors.entries.take(places), owners
 
-    def fit(self, count: int) -> None:
+    def resize(self, count: int) -> None:
         """Make room for this many items."""
         if count > len(self.vectors.members):
             self.vectors = self.vectors._replace(members=with_room(self.vectors.members, count))
@@ -125,10 +118,11 @@ class Space:
         free, self._postings = self._postings, self._postings + reserve(tokens, new)
         postings = with_room(old.postings, self._postings)
 
-        scratch = with_room(old.sums, last), with_room(old.met, last + 1)
+        scratch = with_room(old.sums, last), with_room(old.touched, last + 1)
         self.vectors = Vectors(old.members, groups, entries, tokens, postings, *scratch)
         post(self.vectors, first, last, free)
 
 
 def _key(vector: bytes) -> bytes:
-    return blake2b(vector, digest_size=16).digest()
+    """A short vector is its own key, which saves hashing. No vector has a digest's length."""
+    return vector if len(vector) <= _SHORT_VECTOR else blake2b(vector, digest_size=16).digest()
