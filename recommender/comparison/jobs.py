@@ -9,7 +9,7 @@ import numpy as np
 from matinee.recommender.comparison import genres, metrics
 from matinee.recommender.comparison.data import Plan, last_quarter
 from matinee.recommender.comparison.metrics import Metrics
-from matinee.recommender.predictors import memory, registry
+from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import Estimate, Ratings, Scorer
 from matinee.recommender.predictors.grouping import group, timelines
 from matinee.recommender.predictors.neighbours.surprise_methods import dense_memory
@@ -46,7 +46,7 @@ class FixedRatings:
 def memory_needed(job: Job, train: Ratings) -> int:
     if job.dense:
         return dense_memory(train, job.settings)
-    return memory.for_training(registry.METHODS[job.method], train, job.settings)
+    return registry.METHODS[job.method].memory_needed(train, job.settings)
 
 
 def run(job: Job, ratings: Ratings, plan: Plan, clock: Clock) -> Metrics:

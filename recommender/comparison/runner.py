@@ -14,7 +14,7 @@ from matinee.recommender.comparison import jobs
 from matinee.recommender.comparison.data import Plan
 from matinee.recommender.comparison.jobs import Clock, Job
 from matinee.recommender.comparison.metrics import Metrics
-from matinee.recommender.predictors import memory
+from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import Ratings
 from matinee.recommender.schema.errors import BadInput, MatineeError
 
@@ -66,7 +66,7 @@ class Runner:
             waiting |= {job: jobs.memory_needed(job, train) for job in batch if job.trial == trial}
         for job, needed in list(waiting.items()):
             try:
-                memory.require(job.method, needed, self.memory_budget)
+                registry.require_memory(job.method, needed, self.memory_budget)
             except BadInput as refusal:
                 del waiting[job]
                 yield job, str(refusal)

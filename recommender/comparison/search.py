@@ -18,9 +18,9 @@ _CURVES: dict[str, tuple[tuple[str, ...], tuple]] = {
 }
 
 
-def candidates(settings: PredictorSettings) -> list[PredictorSettings]:
+def candidates(method: str, settings: PredictorSettings) -> list[PredictorSettings]:
     """These settings first, then their method's grid over them."""
-    grid = settings.GRID
+    grid = registry.METHODS[method].grid
     points = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
     return list(dict.fromkeys([settings, *(replace(settings, **point) for point in points)]))
 

@@ -57,12 +57,10 @@ def compare(
     result = Comparison(plan, len(ratings), next(sizes), next(sizes), _distribution(ratings))
     trials = range(plan.count)
     given = {name: registry.settings_of(name, model_config) for name in methods}
-    grids = {name: search.candidates(given[name]) if tune else [given[name]] for name in given}
+    grids = {name: search.candidates(name, given[name]) for name in given if tune}
     searched = {name: grid for name, grid in grids.items() if len(grid) > 1}
     points = list(search.curves(model_config)) if curves else []
-    validations = [
-        Job(name, s, t, True) for name, grid in searched.items() for s in grid for t in trials
-    ]
+    validations = [Job(name, s, t, True) for name in searched for s in grids[name] for t in trials]
     validations += [job for *_, job in points]
     total, ended = len(set(validations)) + len(given) * len(trials), []
 

@@ -17,6 +17,7 @@ import numpy as np
 from msgspec import Meta
 
 from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.content.nearest import square_and_postings
 from matinee.recommender.content.scores import select_fields
 from matinee.recommender.content.vectors import Vectors, vector
 from matinee.recommender.numeric.jit import kernel
@@ -55,7 +56,7 @@ class AttributeDistance:
         for selection, source in zip(self._selections, sources, strict=True):
             _add_set_distances(*selection, item, result)
             # An item with no informative values is as near to one item as to another.
-            measured |= _has_any(source.vectors, selection.fields, item)
+            measured |= square_and_postings(source.vectors, selection.fields, item)[0] > 0
         for name in sorted(self._names.intersection(content.numbers(item))):
             mean, extent, deviation = content.summary(name)
             spread = extent if self.settings.scaling == "min-max" else deviation
@@ -80,14 +81,6 @@ def _add_set_distances(vectors: Vectors, fields: np.ndarray, item: int, result: 
                 shared[posting.group] += 2 * own * other / (own + other)
     for other_item in range(len(result) if total else 0):
         result[other_item] += max(total - shared[vectors.members[other_item].group], 0.0)
-
-
-@kernel(_nrt=False)
-def _has_any(vectors: Vectors, fields: np.ndarray, item: int) -> bool:
-    found = False
-    for entry in vector(vectors, item):
-        found |= entry.weight > 0 and fields[vectors.tokens[entry.token].field]
-    return found
 
 
 @kernel(_nrt=False)

@@ -61,8 +61,7 @@ class InvertedIndex:
 
     def resize(self, count: int) -> None:
         """Make room for this many items."""
-        if count > len(self.vectors.members):
-            self.vectors = self.vectors._replace(members=with_room(self.vectors.members, count))
+        self.vectors = self.vectors._replace(members=with_room(self.vectors.members, count))
 
     def _is_wasteful(self, count: int) -> bool:
         """Whether the vectors that edits have left unused outweigh the rest, for so many items.

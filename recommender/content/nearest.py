@@ -5,7 +5,7 @@ A query vector is two arrays: distinct tokens (int32) and their weights (float64
 
 import numpy as np
 
-from matinee.recommender.content.vectors import Vectors
+from matinee.recommender.content.vectors import Vectors, vector
 from matinee.recommender.live.tables import listable
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.numeric.top_k import top
@@ -65,7 +65,7 @@ def best(scores: np.ndarray, stats: np.ndarray, n: int) -> np.ndarray:
 
 
 @kernel(_nrt=False)
-def accumulate(vectors: Vectors, token: int, weight: float, found: int) -> int:
+def _accumulate(vectors: Vectors, token: int, weight: float, found: int) -> int:
     """Add one term to the dot products in `sums`. `found`, before and after, counts `touched`."""
     postings, sums, start = vectors.postings, vectors.sums, vectors.tokens[token].start
     for at in range(start, start + vectors.tokens[token].length):
@@ -84,7 +84,29 @@ def dot_products(vectors: Vectors, tokens: np.ndarray, weights: np.ndarray) -> i
     """Leave each group's dot product in `sums`, and return how many groups `touched` lists."""
     found = np.int64(0)
     for index in range(len(tokens)):
-        found = accumulate(vectors, tokens[index], weights[index], found)
+        found = _accumulate(vectors, tokens[index], weights[index], found)
+    return int(found)
+
+
+@kernel(_nrt=False)
+def square_and_postings(vectors: Vectors, fields: np.ndarray, item: int) -> tuple[float, int]:
+    """Over the chosen fields: the item's similarity to itself, and the postings a search reads."""
+    square, postings = 0.0, 0
+    for entry in vector(vectors, item):
+        token = vectors.tokens[entry.token]
+        if entry.weight > 0 and fields[token.field]:
+            square += entry.weight * entry.weight
+            postings += token.length
+    return square, postings
+
+
+@kernel(_nrt=False)
+def dot_products_with(vectors: Vectors, fields: np.ndarray, item: int) -> int:
+    """`dot_products` for the item's own vector, over the chosen fields."""
+    found = np.int64(0)
+    for entry in vector(vectors, item):
+        if entry.weight > 0 and fields[vectors.tokens[entry.token].field]:
+            found = _accumulate(vectors, entry.token, entry.weight, found)
     return int(found)
 
 

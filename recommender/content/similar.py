@@ -20,11 +20,12 @@ from matinee.recommender.content.nearest import (
     HIT,
     NO_LIMIT,
     STEP,
-    accumulate,
     clear_sums,
+    dot_products_with,
     insert_hit,
     is_known,
     rounded,
+    square_and_postings,
     top_items,
 )
 from matinee.recommender.content.neighbour_cache import (
@@ -35,7 +36,7 @@ from matinee.recommender.content.neighbour_cache import (
     search_cached,
 )
 from matinee.recommender.content.scores import select_fields
-from matinee.recommender.content.vectors import Vectors, vector
+from matinee.recommender.content.vectors import Vectors
 from matinee.recommender.live.similarity import exact_row, row, similarity
 from matinee.recommender.live.tables import CUT_ROW, Tables, listable
 from matinee.recommender.numeric.arrays import with_room
@@ -151,8 +152,8 @@ def _fill(
         new_values = values.members[item].group != value_group
         if by != _RATINGS and (new_values or titles.members[item].group != title_group):
             clear_sums(titles, titled)
-            value_square, value_postings = _square_and_postings(values, value_fields, item)
-            title_square, title_postings = _square_and_postings(titles, title_fields, item)
+            value_square, value_postings = square_and_postings(values, value_fields, item)
+            title_square, title_postings = square_and_postings(titles, title_fields, item)
             scale = 1 / max(1.0, value_square + title_square) if by == _HYBRID else 1.0
             if cache[item].edits == edits and cache[item].count > n:
                 clear_sums(values, found)
@@ -166,9 +167,9 @@ def _fill(
                 if new_values or (caching and depth < len(by_content)):
                     clear_sums(values, found)
                     depth = len(by_content) if caching else n + 1
-                    found = _dot_products_with(values, value_fields, item)
+                    found = dot_products_with(values, value_fields, item)
                     value_count = top_items(values, stats, found, by_values[:depth], no_limit)
-                titled = _dot_products_with(titles, title_fields, item)
+                titled = dot_products_with(titles, title_fields, item)
                 count = _with_titles(
                     values, titles, stats, titled, by_values[:value_count], by_content[:depth]
                 )
@@ -286,25 +287,3 @@ def _most_rated(stats: np.ndarray, hits: np.ndarray) -> int:
         if listable(stats[item]):
             size = insert_hit(hits, size, item, 0.0, stats)
     return int(size)
-
-
-@kernel(_nrt=False)
-def _square_and_postings(vectors: Vectors, fields: np.ndarray, item: int) -> tuple[float, int]:
-    """Over the chosen fields: the item's similarity to itself, and the postings a search reads."""
-    square, postings = 0.0, 0
-    for entry in vector(vectors, item):
-        token = vectors.tokens[entry.token]
-        if entry.weight > 0 and fields[token.field]:
-            square += entry.weight * entry.weight
-            postings += token.length
-    return square, postings
-
-
-@kernel(_nrt=False)
-def _dot_products_with(vectors: Vectors, fields: np.ndarray, item: int) -> int:
-    """`dot_products` for the item's own vector, over the chosen fields."""
-    found = np.int64(0)
-    for entry in vector(vectors, item):
-        if entry.weight > 0 and fields[vectors.tokens[entry.token].field]:
-            found = accumulate(vectors, entry.token, entry.weight, found)
-    return int(found)

@@ -2,7 +2,6 @@
 
 import math
 import re
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,13 +17,6 @@ _ARTICLE_LAST = re.compile(
 )
 _OTHER_NAME = re.compile(r"\((?:a\.k\.a\. )?([^()]*)\)")
 _QUERY_WORDS = 20
-
-
-class Matches(NamedTuple):
-    """Items that have every word, and those of them whose whole title it is."""
-
-    items: np.ndarray
-    exact: np.ndarray  # a mask over `items`
 
 
 class TitleIndex:
@@ -46,8 +38,8 @@ class TitleIndex:
         hashes = self._hashes[: len(years)]
         return np.flatnonzero(np.isin(hashes["name"], wanted) | np.isin(hashes["dated"], wanted))
 
-    def matches(self, text: str, years: np.ndarray) -> Matches:
-        """A word may be the start of one, as it is while someone types."""
+    def matches(self, text: str, years: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Items that have every word, or one that starts with it, and a mask of exact matches."""
         self._refresh(years)
         title, year = split_year(text)
         name = _name(title)
@@ -57,7 +49,7 @@ class TitleIndex:
             items = items[self._contains(items, f" {word}")]
         if year is not None:
             items = items[(years[items] == year) | np.isnan(years[items])]
-        return Matches(items, self._exact(items, years[items], name))
+        return items, self._exact(items, years[items], name)
 
     def _exact(self, items: np.ndarray, years: np.ndarray, name: str) -> np.ndarray:
         """By the strictest match: "Heat" is "The Heat" only if there is no "Heat"."""

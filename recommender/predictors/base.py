@@ -161,5 +161,13 @@ class Method(Generic[S]):
     # Surprise's own form of a method that is served without it.
     dense: Callable[[Ratings, S], Estimate | None] | None = None
     presets: dict[str, Any] = field(default_factory=dict)
+    # The values that `matinee compare --tune` tries for each setting.
+    grid: dict[str, tuple] = field(default_factory=dict)
     # The bytes that a fit needs beyond the ratings and the factors.
     extra_memory: Callable[[Ratings], int] = lambda _: 0
+
+    def memory_needed(self, ratings: Ratings, settings: S) -> int:
+        """Surprise sees a sample of very many users, so the users' factors count at 4 bytes."""
+        width = getattr(settings, "factors", 0) + 2
+        factors = width * (16 * ratings.n_items + 4 * ratings.n_users)
+        return 80 * len(ratings) + factors + self.extra_memory(ratings)

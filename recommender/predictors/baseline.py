@@ -4,25 +4,17 @@ An unknown user or item has no bias. Folding a user in is the fit's own last ste
 b_u = Σ (r − μ − b_i) / (λ_u + |I_u|).
 """
 
-from typing import ClassVar
-
 import numpy as np
 
 from matinee.recommender.predictors.base import Fit, Method, Ratings
 from matinee.recommender.predictors.linear import RidgeScorer, penalties
-from matinee.recommender.predictors.settings import (
-    Epochs,
-    Penalty,
-    PredictorSettings,
-)
+from matinee.recommender.predictors.settings import Epochs, Penalty, PredictorSettings
 
 
 class BaselineSettings(PredictorSettings, frozen=True):
     epochs: Epochs = 10
     user_regularisation: Penalty = 15.0
     item_regularisation: Penalty = 10.0
-
-    GRID: ClassVar = {"user_regularisation": (2.0, 5.0, 15.0), "item_regularisation": (2.0, 10.0)}
 
 
 def fit(ratings: Ratings, settings: BaselineSettings) -> Fit:
@@ -42,4 +34,5 @@ def fit(ratings: Ratings, settings: BaselineSettings) -> Fit:
     return Fit({"table": table, "penalty": penalty}, trainset.estimate(fitted))
 
 
-METHOD = Method(BaselineSettings, fit, RidgeScorer)
+_GRID = {"user_regularisation": (2.0, 5.0, 15.0), "item_regularisation": (2.0, 10.0)}
+METHOD = Method(BaselineSettings, fit, RidgeScorer, grid=_GRID)

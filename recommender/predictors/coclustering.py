@@ -10,19 +10,12 @@ A user is folded in by trying each cluster. One with no ratings gets μ_i, and a
 μ + μ_u − C_u; Surprise itself, and so a comparison, gives the overall mean μ for both.
 """
 
-from typing import ClassVar
-
 import numpy as np
 
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.predictors.base import Fit, LoadedArrays, Method, Ratings
 from matinee.recommender.predictors.linear import FACTORS, ONE, LinearScorer, score
-from matinee.recommender.predictors.settings import (
-    Clusters,
-    Epochs,
-    PredictorSettings,
-    Seed,
-)
+from matinee.recommender.predictors.settings import Clusters, Epochs, PredictorSettings, Seed
 
 
 class CoClusteringSettings(PredictorSettings, frozen=True):
@@ -30,8 +23,6 @@ class CoClusteringSettings(PredictorSettings, frozen=True):
     item_clusters: Clusters = 3
     epochs: Epochs = 20
     seed: Seed = 0
-
-    GRID: ClassVar = {"user_clusters": (1, 3, 6), "item_clusters": (1, 3, 6)}
 
 
 def fit(ratings: Ratings, settings: CoClusteringSettings) -> Fit:
@@ -94,4 +85,5 @@ class ClusterScorer(LinearScorer):
         return fold_in(self.table, self.clusters, items, ratings)
 
 
-METHOD = Method(CoClusteringSettings, fit, ClusterScorer)
+_GRID = {"user_clusters": (1, 3, 6), "item_clusters": (1, 3, 6)}
+METHOD = Method(CoClusteringSettings, fit, ClusterScorer, grid=_GRID)

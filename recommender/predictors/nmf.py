@@ -8,8 +8,6 @@ An unknown item gets the overall mean. A user with no ratings gets the average p
 the overall mean from Surprise itself.
 """
 
-from typing import ClassVar
-
 import numpy as np
 
 from matinee.recommender.predictors.base import Fit, LoadedArrays, Method, Ratings, rows_of
@@ -30,8 +28,6 @@ class NmfSettings(PredictorSettings, frozen=True):
     epochs: Epochs = 50
     regularisation: Penalty = 0.06
     seed: Seed = 0
-
-    GRID: ClassVar = {"factors": (15, 40), "regularisation": (0.06, 0.12, 0.2)}
 
 
 def fit(ratings: Ratings, settings: NmfSettings) -> Fit:
@@ -71,4 +67,5 @@ class NmfScorer(LinearScorer):
         return np.array([1, 0, *p], np.float32)
 
 
-METHOD = Method(NmfSettings, fit, NmfScorer)
+_GRID = {"factors": (15, 40), "regularisation": (0.06, 0.12, 0.2)}
+METHOD = Method(NmfSettings, fit, NmfScorer, grid=_GRID)

@@ -6,7 +6,7 @@ Serving imports every such module, so they import Surprise and scipy inside thei
 import msgspec
 import numpy as np
 
-from matinee.recommender.predictors import baseline, coclustering, memory, nmf, rsvd, svd, truncated
+from matinee.recommender.predictors import baseline, coclustering, nmf, rsvd, svd, truncated
 from matinee.recommender.predictors.base import (
     Arrays,
     Fit,
@@ -98,7 +98,7 @@ def train(
     """The arrays to publish. They carry their own settings and scale, and nothing per user."""
     settings = settings_of(name, model_config)
     if free_memory is not None:
-        memory.require(name, memory.for_training(METHODS[name], ratings, settings), free_memory)
+        require_memory(name, METHODS[name].memory_needed(ratings, settings), free_memory)
     return fit(name, ratings, settings).arrays
 
 
@@ -107,3 +107,15 @@ def load(name: str, arrays: Arrays, numbers: np.ndarray, profiles: RatingSource)
     method = method_named(name)
     settings = msgspec.json.decode(arrays["settings"].tobytes(), type=method.settings)
     return method.scorer(LoadedArrays(arrays, settings, numbers, profiles))
+
+
+def require_memory(name: str, needed: int, available: int) -> None:
+    if needed > available:
+        raise BadInput(
+            f"{name} would need {_size(needed)} of memory and {_size(available)} is free; "
+            "use fewer ratings or another method"
+        )
+
+
+def _size(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.0f} MiB"

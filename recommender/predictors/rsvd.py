@@ -8,15 +8,13 @@ over the observed ratings. Each epoch solves for every user with the items fixed
 item. An unknown user or item has no bias and no factors.
 """
 
-from typing import ClassVar
-
 import numpy as np
 
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.predictors import linear
 from matinee.recommender.predictors.base import Fit, Method, Ratings
 from matinee.recommender.predictors.grouping import Groups, by_item, by_user
-from matinee.recommender.predictors.linear import FACTORS, OFFSET, ONE, solve
+from matinee.recommender.predictors.linear import FACTORS, OFFSET, ONE, new_table, penalties, solve
 from matinee.recommender.predictors.settings import (
     Epochs,
     Factors,
@@ -36,21 +34,13 @@ class RsvdSettings(PredictorSettings, frozen=True):
     bias_regularisation: Penalty = 3.0
     seed: Seed = 0
 
-    GRID: ClassVar = {
-        "factors": (14, 30),
-        "regularisation": (8.0, 14.0, 24.0),
-        "bias_regularisation": (1.5, 3.0, 6.0),
-    }
-
 
 def fit(ratings: Ratings, settings: RsvdSettings) -> Fit:
     users, items = by_user(ratings), by_item(ratings)
     for side in (users, items):
         side.values[:] = (side.values - ratings.mean) / ratings.spread
     table, user_vectors = initial_factors(ratings, settings)
-    penalty = linear.penalties(
-        settings.bias_regularisation, settings.regularisation, settings.factors
-    )
+    penalty = penalties(settings.bias_regularisation, settings.regularisation, settings.factors)
     for _ in range(settings.epochs):
         solve_all(table, penalty, users, OFFSET, user_vectors)
         solve_all(user_vectors, penalty, items, ONE, table)
@@ -60,7 +50,7 @@ def fit(ratings: Ratings, settings: RsvdSettings) -> Fit:
 
 def initial_factors(ratings: Ratings, settings: RsvdSettings) -> tuple[np.ndarray, np.ndarray]:
     """Small random factors for the items, and zero factors for the users."""
-    table = linear.new_table(ratings.n_items, settings.factors, 0.0)
+    table = new_table(ratings.n_items, settings.factors, 0.0)
     rated = np.flatnonzero(ratings.item_counts)
     random = np.random.default_rng(settings.seed)
     table[rated, FACTORS:] = random.normal(0, 0.1, (len(rated), settings.factors))
@@ -69,31 +59,20 @@ def initial_factors(ratings: Ratings, settings: RsvdSettings) -> tuple[np.ndarra
     return table, user_vectors
 
 
+@kernel
 def solve_all(
     fixed: np.ndarray, penalty: np.ndarray, groups: Groups, held: int, solved: np.ndarray
 ) -> None:
     """Half an epoch: improve each row of `solved` on its own group of ratings."""
-    work = np.empty((3, len(penalty)), np.float32)
-    _solve_all(fixed, penalty, *groups[:3], STEPS, held, solved, work)
-
-
-@kernel(_nrt=False)
-def _solve_all(
-    fixed: np.ndarray,
-    penalty: np.ndarray,
-    starts: np.ndarray,
-    others: np.ndarray,
-    values: np.ndarray,
-    steps: int,
-    held: int,
-    solved: np.ndarray,
-    work: np.ndarray,
-) -> None:
+    others, values, work = groups.others, groups.values, np.empty((3, len(penalty)), np.float32)
     for row in range(len(solved)):
-        first, last = starts[row], starts[row + 1]
-        solve(
-            fixed, penalty, others[first:last], values[first:last], steps, held, solved[row], work
-        )
+        span = slice(groups.starts[row], groups.starts[row + 1])
+        solve(fixed, penalty, others[span], values[span], np.int64(STEPS), held, solved[row], work)
 
 
-METHOD = Method(RsvdSettings, fit, linear.RidgeScorer)
+_GRID = {
+    "factors": (14, 30),
+    "regularisation": (8.0, 14.0, 24.0),
+    "bias_regularisation": (1.5, 3.0, 6.0),
+}
+METHOD = Method(RsvdSettings, fit, linear.RidgeScorer, grid=_GRID)

@@ -1,6 +1,6 @@
 """The types of the methods' settings, and reading them from the config."""
 
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -18,9 +18,7 @@ Penalty = Annotated[float, Meta(gt=0, le=1e6)]
 
 
 class PredictorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A method with nothing to set. `GRID` has the values that `matinee compare --tune` tries."""
-
-    GRID: ClassVar[dict[str, tuple]] = {}
+    """The base of each method's settings. Surprise's methods keep Surprise's defaults."""
 
 
 S = TypeVar("S", bound=PredictorSettings)

@@ -7,7 +7,7 @@ An unknown user or item has no bias and no factors. Descent that stops early act
 penalty of about 1 / (learning rate × epochs), so a user is folded in with one solve under that.
 """
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -36,14 +36,10 @@ class SvdSettings(PredictorSettings, frozen=True):
     regularisation: Penalty = 0.02
     seed: Seed = 0
 
-    GRID: ClassVar = {"factors": (20, 100), "epochs": (20, 60), "regularisation": (0.02, 0.1, 0.2)}
-
 
 class SvdppSettings(SvdSettings, frozen=True):
     factors: Factors = 20
     learning_rate: Rate = 0.007
-
-    GRID: ClassVar = {"regularisation": (0.02, 0.1)}
 
 
 def fit(ratings: Ratings, settings: SvdSettings) -> Fit:
@@ -103,5 +99,8 @@ class ImplicitScorer(RidgeScorer):
         return user
 
 
-METHOD = Method(SvdSettings, fit, RidgeScorer)
-PLUS_PLUS = Method(SvdppSettings, fit_plus_plus, ImplicitScorer)
+_GRID = {"factors": (20, 100), "epochs": (20, 60), "regularisation": (0.02, 0.1, 0.2)}
+METHOD = Method(SvdSettings, fit, RidgeScorer, grid=_GRID)
+PLUS_PLUS = Method(
+    SvdppSettings, fit_plus_plus, ImplicitScorer, grid={"regularisation": (0.02, 0.1)}
+)

@@ -8,23 +8,16 @@ matrix X, with x_ui = r_ui − μ_u, stays sparse. With V its k leading right si
 An unknown item gets the user's mean, and an unknown user the overall mean.
 """
 
-from typing import ClassVar
-
 import numpy as np
 
 from matinee.recommender.predictors.base import Fit, Method, Ratings, rows_of
 from matinee.recommender.predictors.decomposition import right_vectors
 from matinee.recommender.predictors.linear import FACTORS, LinearScorer, new_table
-from matinee.recommender.predictors.settings import (
-    Factors,
-    PredictorSettings,
-)
+from matinee.recommender.predictors.settings import Factors, PredictorSettings
 
 
 class TruncatedSvdSettings(PredictorSettings, frozen=True):
     factors: Factors = 5
-
-    GRID: ClassVar = {"factors": (2, 5, 10, 20)}
 
 
 def fit(ratings: Ratings, settings: TruncatedSvdSettings) -> Fit:
@@ -45,4 +38,4 @@ class ProjectionScorer(LinearScorer):
         return np.array([1, mean - self.mean, *projection], np.float32)
 
 
-METHOD = Method(TruncatedSvdSettings, fit, ProjectionScorer)
+METHOD = Method(TruncatedSvdSettings, fit, ProjectionScorer, grid={"factors": (2, 5, 10, 20)})

@@ -10,7 +10,7 @@ An unknown item is predicted from its attributes, and an unknown user from the i
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
@@ -28,11 +28,7 @@ from matinee.recommender.predictors.ensemble import gaussian_process, layout, ne
 from matinee.recommender.predictors.ensemble.features import features
 from matinee.recommender.predictors.ensemble.gaussian_process import Points
 from matinee.recommender.predictors.grouping import timelines
-from matinee.recommender.predictors.settings import (
-    Factors,
-    PredictorSettings,
-    Seed,
-)
+from matinee.recommender.predictors.settings import Factors, PredictorSettings, Seed
 
 # Enough held-out ratings for the network, and pairs of them for the kernels' weights.
 STACKED_RATINGS, PAIRS, LONGEST = 150_000, 2_000_000, 150
@@ -42,8 +38,6 @@ class EnsembleSettings(PredictorSettings, frozen=True):
     factors: Factors = 30
     folds: Annotated[int, Meta(ge=2, le=20)] = 5
     seed: Seed = 0
-
-    GRID: ClassVar = {"factors": (14, 30)}
 
 
 def fit(ratings: Ratings, settings: EnsembleSettings) -> Fit:
@@ -124,18 +118,17 @@ class EnsembleScorer(Scorer):
         if len(items):
             rated = Points(rows_of(self.rows, history.items), history.times)
             targets = Points(rows_of(self.rows, items), times)
-            given = (history.ratings - self.mean) / self.deviation
-            z = network.predict(
-                self.arrays, features(self.arrays["weights"], rated, given, targets)
-            )
+            given, weights = (history.ratings - self.mean) / self.deviation, self.arrays["weights"]
+            z = network.predict(self.arrays, features(weights, rated, given, targets))
         return self.mean + self.deviation * z, self._is_cold_start(history, items)
 
 
 def _extra_memory(ratings: Ratings) -> int:
     """The network's examples, and a description of every user and item."""
-    return 1000 * min(len(ratings), 2 * STACKED_RATINGS) + 1500 * (
-        ratings.n_users + ratings.n_items
-    )
+    examples = min(len(ratings), 2 * STACKED_RATINGS)
+    return 1000 * examples + 1500 * (ratings.n_users + ratings.n_items)
 
 
-METHOD = Method(EnsembleSettings, fit, EnsembleScorer, extra_memory=_extra_memory)
+METHOD = Method(
+    EnsembleSettings, fit, EnsembleScorer, extra_memory=_extra_memory, grid={"factors": (14, 30)}
+)

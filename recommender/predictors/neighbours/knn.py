@@ -1,6 +1,6 @@
 """`user-knn` and `item-knn`: the neighbours' ratings, weighted by similarity."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -25,8 +25,6 @@ class KnnSettings(PredictorSettings, frozen=True):
     time_factor: bool = False
     time_unit: Annotated[float, Meta(ge=1e-3, le=1e12)] = 60.0
 
-    GRID: ClassVar = {"metric": tuple(METRICS), "k": (10, 40), "time_factor": (False, True)}
-
 
 def method(by: Literal["user", "item"]) -> Method[KnnSettings]:
     def load(model: LoadedArrays) -> NeighbourScorer:
@@ -40,4 +38,5 @@ def method(by: Literal["user", "item"]) -> Method[KnnSettings]:
         )
         return NeighbourScorer(model, rule, by)
 
-    return Method(KnnSettings, scorer.fit, load)
+    grid = {"metric": tuple(METRICS), "k": (10, 40), "time_factor": (False, True)}
+    return Method(KnnSettings, scorer.fit, load, grid=grid)

@@ -3,7 +3,7 @@
 A comparison scores Surprise's own code, which holds dense matrices. Serving uses `NeighbourScorer`.
 """
 
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -30,8 +30,6 @@ class SurpriseKnnSettings(PredictorSettings, frozen=True):
     metric: Literal["msd", "cosine", "pearson", "pearson-baseline"] = "msd"
     k: Neighbours = 40
 
-    GRID: ClassVar = {"metric": ("msd", "pearson"), "k": (10, 40, 100)}
-
 
 def knn(centring: str, **presets: Any) -> Method[SurpriseKnnSettings]:
     def load(model: LoadedArrays) -> NeighbourScorer:
@@ -41,16 +39,13 @@ def knn(centring: str, **presets: Any) -> Method[SurpriseKnnSettings]:
     def dense(ratings: Ratings, settings: SurpriseKnnSettings) -> Estimate | None:
         from surprise import KNNBaseline, KNNBasic, KNNWithMeans, KNNWithZScore
 
-        algorithm = {
-            "none": KNNBasic,
-            "mean": KNNWithMeans,
-            "zscore": KNNWithZScore,
-            "baseline": KNNBaseline,
-        }[centring]
+        centred = {"mean": KNNWithMeans, "zscore": KNNWithZScore, "baseline": KNNBaseline}
+        algorithm = centred.get(centring, KNNBasic)
         options = {"name": settings.metric.replace("-", "_"), "user_based": settings.by == "user"}
         return _fit_dense(algorithm(settings.k, sim_options=options, verbose=False), ratings)
 
-    return Method(SurpriseKnnSettings, _fit_baseline, load, dense, presets)
+    grid = {"metric": ("msd", "pearson"), "k": (10, 40, 100)}
+    return Method(SurpriseKnnSettings, _fit_baseline, load, dense, presets, grid=grid)
 
 
 def slope_one() -> Method[PredictorSettings]:
