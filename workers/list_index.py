@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from matinee.recommender.live.state import IdIndex, enlarged
+from matinee.recommender.live.state import IdIndex
+from matinee.recommender.numeric.arrays import with_room
 from matinee.recommender.schema.query import ItemList
 
 
@@ -46,5 +47,5 @@ class ListedItems:
 
     def _fit(self, count: int) -> None:
         if (old := len(self._known)) < count:
-            self._table, self._known = enlarged(self._table, count), enlarged(self._known, count)
+            self._table, self._known = with_room(self._table, count), with_room(self._known, count)
             self._table[old:] = -1

@@ -12,7 +12,7 @@ from matinee.recommender.content.text import label, number
 from matinee.recommender.content.values import AllValues
 from matinee.recommender.content.vectors import Vectors
 
-Tastes = dict[str, dict[str, float]]
+Preferences = dict[str, dict[str, float]]
 
 
 class SparseVector(NamedTuple):
@@ -45,7 +45,7 @@ def select_fields(
     return selections[0], selections[1]
 
 
-def bag_of_items(index: InvertedIndex, items: np.ndarray, weights: np.ndarray) -> SparseVector:
+def sum_of_items(index: InvertedIndex, items: np.ndarray, weights: np.ndarray) -> SparseVector:
     """The weighted sum of the items' vectors."""
     entries, owners = index.entries(items)
     return _summed(entries["token"], entries["weight"] * weights[owners])
@@ -55,15 +55,15 @@ def content_scores(content: ContentIndex, items: np.ndarray, weights: np.ndarray
     """For each item, the weighted sum of its `content` similarities to these."""
     content.refresh()
     indexes = content.values, content.titles
-    return _products(content, [(index, bag_of_items(index, items, weights)) for index in indexes])
+    return _products(content, [(index, sum_of_items(index, items, weights)) for index in indexes])
 
 
-def preference_scores(content: ContentIndex, prefer: Tastes) -> np.ndarray:
+def preference_scores(content: ContentIndex, prefer: Preferences) -> np.ndarray:
     """Each item's dot product with the `prefer` weights."""
     return _products(content, _preference_vectors(content, prefer))
 
 
-def soft_set(content: ContentIndex, prefer: Tastes) -> np.ndarray:
+def soft_set(content: ContentIndex, prefer: Preferences) -> np.ndarray:
     """For each item, the sum of the `prefer` weights of the values that it has."""
     scores = np.zeros(len(content.state.items))
     for index, query in _preference_vectors(content, prefer):
@@ -90,7 +90,7 @@ def token_sums(
 
 
 def _preference_vectors(
-    content: ContentIndex, prefer: Tastes
+    content: ContentIndex, prefer: Preferences
 ) -> list[tuple[AllValues, SparseVector]]:
     """The `prefer` weights as they are. A value that no item has is left out."""
     content.refresh()

@@ -5,7 +5,7 @@ import numpy as np
 from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.content.methods import by_user_item_knn
 from matinee.recommender.content.nearest import candidates
-from matinee.recommender.content.scores import bag_of_items
+from matinee.recommender.content.scores import sum_of_items
 from matinee.recommender.content.search import find_titles
 from matinee.recommender.content.similar import similar
 from matinee.recommender.live.state import State
@@ -20,7 +20,7 @@ def warm_up() -> None:
     state.put_items([Item("a", "A", 2000), Item("b", "B", 2001)])
     content = ContentIndex(state)
     similar(content, "a", 1)
-    query = bag_of_items(content.values, np.array([0]), np.ones(1))
+    query = sum_of_items(content.values, np.array([0]), np.ones(1))
     candidates(content.values.vectors, state.item_stats, *query, 1)
     by_user_item_knn(content, Query(user="u", like="a"), [])
     find_titles(content, "a", 1)

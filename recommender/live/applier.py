@@ -6,8 +6,9 @@ import numpy as np
 
 from matinee.recommender.live import codec, profiles, tables
 from matinee.recommender.live.identity import IdentityGraph
-from matinee.recommender.live.state import IdIndex, State, enlarged
+from matinee.recommender.live.state import IdIndex, State
 from matinee.recommender.live.tables import FORGET_RANK, MERGE_RANK, RECORD, UNRATE_RANK
+from matinee.recommender.numeric.arrays import with_room
 from matinee.recommender.schema.events import FORGET
 
 ORDER = ["time", "recorded", "partition", "offset"]
@@ -36,8 +37,7 @@ class RecordApplier:
 
     def apply(self, bundle: bytes) -> Touched:
         named, users, records = self._read(bundle)
-        if len(self.stored) < len(self.state.users):
-            self.stored = enlarged(self.stored, len(self.state.users))
+        self.stored = with_room(self.stored, len(self.state.users))
         np.add.at(self.stored[:, 0], users, 1)
         items = records["item"][records["rank"] >= UNRATE_RANK]
         sent = int(records["recorded"].min()) / 1000 if len(records) else np.inf

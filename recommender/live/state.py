@@ -9,6 +9,7 @@ import numpy as np
 
 from matinee.recommender.live import columns, profiles, similarity, tables, trends
 from matinee.recommender.live.event_types import EventTypes
+from matinee.recommender.numeric.arrays import with_room
 from matinee.recommender.numeric.threads import CORES, POOL
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.event_table import EventTable
@@ -90,7 +91,7 @@ class State:
     def add_users(self, ids: Sequence[str]) -> np.ndarray:
         numbers = self.users.add(ids)
         if len(self.users) > len(self._standing):
-            self._standing = enlarged(self._standing, len(self.users))
+            self._standing = with_room(self._standing, len(self.users))
             tables.regrow(self.tables, *self._growing)
         return numbers
 
@@ -100,7 +101,7 @@ class State:
         count = len(self.items)
         if count > len(self._items):
             self._items, self._trends, self._sums = (
-                enlarged(array, count) for array in (self._items, self._trends, self._sums)
+                with_room(array, count) for array in (self._items, self._trends, self._sums)
             )
             self._slots = np.full(len(self._items), -1, np.int32)
             tables.regrow(self.tables, *self._growing)
@@ -228,9 +229,3 @@ class State:
         starred = ~np.isnan(events["rating"])
         items, ratings, times = (events[name][starred] for name in ("item", "rating", "time"))
         return users[starred], items, ratings, times
-
-
-def enlarged(array: np.ndarray, needed: int) -> np.ndarray:
-    larger = np.zeros((needed * 5 // 4 + 16, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger

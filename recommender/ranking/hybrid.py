@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matinee.recommender.content.scores import Tastes, soft_set
+from matinee.recommender.content.scores import Preferences, soft_set
 from matinee.recommender.content.similar import similar_lists
 from matinee.recommender.live.tables import ONE, TREND_DAYS
 from matinee.recommender.numeric.jit import kernel
@@ -64,7 +64,7 @@ def boosts_of(ranker: Ranker, request: RequestContext) -> Boosts:
     return {name: boost for name, boost in boosts.items() if boost.any()}
 
 
-def _preferred(ranker: Ranker, prefer: Tastes) -> np.ndarray:
+def _preferred(ranker: Ranker, prefer: Preferences) -> np.ndarray:
     """Each item's sum of weights, scaled down to 1, or to 2 − 1/w if a weight w is above 1."""
     sums = soft_set(ranker.content, prefer)
     peak = np.abs(sums).max(initial=1)

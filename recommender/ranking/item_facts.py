@@ -41,7 +41,7 @@ class ItemFacts:
     def _read_facts(self) -> None:
         """Only those of the edited items, unless another attribute has become the first."""
         content = self._content
-        fields = [name for name in content.numeric_fields if name != YEAR][:1]
+        fields = [name for name in content.measures if name != YEAR][:1]
         if fields != self._fields:
             self._fields, self._edits, self.facts = fields, -1, np.zeros((1, 2), np.float32)
         if missing := len(content.year) + 1 - len(self.facts):

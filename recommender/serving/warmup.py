@@ -61,7 +61,9 @@ def _toy_state() -> State:
 
 
 def _toy_model(state: State) -> TrainedModel:
-    """Fitted on no ratings, which needs neither Surprise nor the fitting kernels."""
+    """RSVD's arrays stand in for all three predictors, so that Surprise is not imported."""
     ratings = Ratings(*state.stars(), _USERS, _ITEMS, state.scale).take(slice(0))
-    fitted = {name: registry.train(name, ratings, state.model_config) for name in registry.DEFAULTS}
+    arrays = registry.train("rsvd", ratings, state.model_config)
+    arrays |= {"clusters": arrays["table"][:2], "settings": np.frombuffer(b"{}", np.uint8)}
+    fitted = dict.fromkeys(registry.DEFAULTS, arrays)
     return TrainedModel(list(state.items.ids), fitted, DEFAULT, 0)

@@ -7,10 +7,10 @@ from matinee.recommender.content.filters import where
 from matinee.recommender.content.nearest import candidates
 from matinee.recommender.content.scores import (
     SparseVector,
-    bag_of_items,
     content_scores,
     preference_scores,
     soft_set,
+    sum_of_items,
 )
 from matinee.recommender.content.similar import similar
 from matinee.recommender.content.warmup import warm_up
@@ -142,7 +142,7 @@ def test_candidates_leave_out_tokens_that_too_many_have_whatever_the_order_of_ar
     for catalogue in (films, films[::-1]):
         content = indexed(catalogue)
         content.refresh()
-        query = bag_of_items(content.values, content.state.items.find(["4"]), np.ones(1))
+        query = sum_of_items(content.values, content.state.items.find(["4"]), np.ones(1))
         hits = candidates(content.values.vectors, content.state.item_stats, *query, 10)
         assert {content.state.items.ids[n] for n in hits["item"]} == {"3", "4", "5"}
 

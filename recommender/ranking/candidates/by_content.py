@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 
 from matinee.recommender.content.nearest import candidates
-from matinee.recommender.content.scores import bag_of_items
+from matinee.recommender.content.scores import sum_of_items
 from matinee.recommender.ranking.ranker import Ranker, UserEvidence
 from matinee.recommender.ranking.seeds import MEDIUM, MOST_SEEDS
 from matinee.recommender.ranking.stages import Offer
@@ -17,7 +17,7 @@ _SEARCHING = threading.Lock()
 def offer(ranker: Ranker, user: UserEvidence, found: int) -> Iterator[Offer]:
     for space in ranker.content.values, ranker.content.titles:
         if user.neighbours < _FEW_NEIGHBOURS and not space.empty:
-            bag = bag_of_items(space, user.seeds.events["item"], user.seeds.weights[:, MEDIUM])
+            bag = sum_of_items(space, user.seeds.events["item"], user.seeds.weights[:, MEDIUM])
             with _SEARCHING:
-                nearest = candidates(space.vectors, ranker.state.item_stats, *bag, _COUNT, 0)
+                nearest = candidates(space.vectors, ranker.state.item_stats, *bag, _COUNT)
             yield nearest["item"].copy(), _COUNT
