@@ -10,7 +10,7 @@ from bench.figures import heading, percentiles, row, seconds_of
 from dev.service import Service
 from matinee.cli.demo import film_ratings
 from matinee.cli.import_export import send
-from matinee.client import Client
+from matinee.client import CommandClient
 
 _MANY, _AT_ONCE, _SECONDS, _PAUSE = 100_000, 10_000, 10, 0.02
 
@@ -46,7 +46,7 @@ def main() -> None:
     }
     heading("A rating with `wait=true`, embedded, beside 50 other events a second")
     with Service(auto_retrain=False) as service:
-        send(Client(service.url, None), catalogue, events, wait=True)
+        send(CommandClient(service.url, None), catalogue, events, wait=True)
         usual = _beside(
             service, events.user_ids, lambda n: {"user": str(n), "item": "2", "rating": 4}
         )

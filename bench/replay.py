@@ -8,7 +8,7 @@ import numpy as np
 
 from dev.service import Service
 from matinee import upload
-from matinee.client import Client
+from matinee.client import CommandClient
 from matinee.files import FileOptions, read_events
 from matinee.recommender.evaluation.protocol import Protocol
 from matinee.recommender.learning.validation import TOP, gains
@@ -27,7 +27,7 @@ def main() -> None:
     # The protocol says when to retrain, so the service must not choose other moments.
     with Service(scale=str(events.scale), auto_retrain=False) as service:
         service.run("import", "--items", arguments.items, "--wait")
-        client = Client(service.url, None)
+        client = CommandClient(service.url, None)
         for learn, retrain in protocol.steps():
             upload.send_lines(client, "/v1/events", lines[learn], lambda _: None)
             service.post("/v1/retrain" if retrain else "/v1/settle")

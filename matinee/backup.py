@@ -1,4 +1,4 @@
-"""The backup file: gzipped JSON Lines, holding a Header, item patches, events and a Footer."""
+"""The backup file: gzipped JSON Lines, holding a header, item patches, events and a footer."""
 
 import gzip
 import zlib
@@ -14,7 +14,7 @@ from matinee.recommender.schema.events import EventType, Scale
 from matinee.workers.settings import WorkerSettings
 
 FORMAT = 2
-# Not where a service runs, but what it does.
+# The settings that affect lists, without those that belong to one store.
 PORTABLE_SETTINGS = [
     name
     for name in WorkerSettings.__struct_fields__
@@ -29,7 +29,7 @@ class BackupHeader(msgspec.Struct, kw_only=True):
     types: dict[str, EventType]
     settings: dict[str, Any]
     items: int
-    # The lines that those take. Format 1 has one each, with no date.
+    # How many lines the items take. Format 1 has one each, with no date.
     patches: int | None = None
 
 
@@ -42,7 +42,7 @@ class _Version(msgspec.Struct):
 
 
 class Backup:
-    """Opening one reads it through, so that a cut or foreign file is refused before any use."""
+    """Opening one reads it to the end, so that a truncated or wrong file is refused at once."""
 
     def __init__(self, path: Path, shown_as: Path | None = None) -> None:
         self._path, name = path, shown_as or path

@@ -1,14 +1,11 @@
-"""Calling a running service, for the command line.
-
-It uses http.client, since importing httpx would take half of a quick command's time.
-"""
+"""The command line's HTTP client, and what it shares with the clients of the Python API."""
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import SplitResult, urlencode, urlsplit
 
 import msgspec
 
@@ -16,32 +13,47 @@ from matinee.recommender.schema.errors import BadInput, MatineeError
 
 _CONNECT_SECONDS, _ATTEMPTS = 5, 15
 _CHUNK_BYTES = 1024 * 1024
+_BATCH_RECORDS, _BATCH_BYTES = 20_000, 8 * 1024 * 1024
+_CONNECTIONS = {"http": HTTPConnection, "https": HTTPSConnection}
 
 
-class Client:
-    def __init__(self, url: str, key: str | None, patience: float | None = None) -> None:
-        """With no `patience` it waits for any answer: a retrain takes as long as it takes."""
-        try:
-            parts = urlsplit(url if "://" in url else f"http://{url}")
-            kind = {"http": HTTPConnection, "https": HTTPSConnection}[parts.scheme]
-            self._http = kind(parts.hostname or "", parts.port, timeout=_CONNECT_SECONDS)
-        except (ValueError, KeyError, HTTPException):
-            raise BadInput("--url must look like http://HOST:PORT or https://HOST") from None
-        self._prefix, self._patience = parts.path.rstrip("/"), patience
-        self._address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{self._prefix}"
+def parse_url(url: str) -> SplitResult:
+    """Without any password, so that messages may show it."""
+    with contextlib.suppress(ValueError, KeyError, HTTPException):
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        _CONNECTIONS[parts.scheme](parts.hostname or "", parts.port)
+        netloc, path = parts.netloc.rpartition("@")[2], parts.path.rstrip("/")
+        return SplitResult(parts.scheme, netloc, path, "", "")
+    raise BadInput("the URL must look like http://HOST:PORT or https://HOST")
+
+
+def batches(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """JSON records in order, in batches that are within a request's limits."""
+    batch, size = list[bytes](), 0
+    for line in lines:
+        batch.append(line)
+        size += len(line)
+        if len(batch) == _BATCH_RECORDS or size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+class CommandClient:
+    """It uses http.client, since importing httpx would take half of a quick command's time."""
+
+    def __init__(self, url: str, key: str | None, timeout: float | None = None) -> None:
+        """By default there is no timeout, as a retrain can take any time."""
+        parts = parse_url(url)
+        connection = _CONNECTIONS[parts.scheme]
+        self._http = connection(parts.hostname or "", parts.port, timeout=_CONNECT_SECONDS)
+        self._address, self._prefix, self._timeout = parts.geturl(), parts.path, timeout
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
 
-    def call(
-        self,
-        method: str,
-        path: str,
-        /,
-        *,
-        json: Any = None,
-        content: bytes | None = None,
-        **query: Any,
-    ) -> Any:
-        body = content if json is None else msgspec.json.encode(json)
+    def call(self, method: str, path: str, body: Any = None, /, **query: Any) -> Any:
+        """A body that is not bytes is sent as JSON."""
+        body = body if isinstance(body, bytes | None) else msgspec.json.encode(body)
         with self._reply(method, path, body, query) as reply:
             answer = reply.read()
         try:
@@ -66,7 +78,7 @@ class Client:
             ) from None
         given = urlencode({name: value for name, value in query.items() if value is not None})
         try:
-            self._http.sock.settimeout(self._patience)
+            self._http.sock.settimeout(self._timeout)
             # A refusal can come, and the connection close, before a long body is all sent.
             with contextlib.suppress(ConnectionError):
                 self._http.request(method, f"{self._prefix}{path}?{given}", body, self._headers)
@@ -75,7 +87,7 @@ class Client:
                 raise MatineeError(self._cause(reply))
             yield reply
         except (OSError, HTTPException) as error:
-            raise MatineeError(f"the service at {self._address} broke off: {error!r}") from None
+            raise MatineeError(f"the connection to {self._address} failed: {error!r}") from None
         finally:
             self._http.close()
 

@@ -1,51 +1,34 @@
-"""Sending whole files' worth of records to a service."""
+"""Turning a table of events into JSON records, and sending records in batches."""
 
 from collections.abc import Callable, Iterable, Iterator
 
-import msgspec
 import numpy as np
 import polars as pl
 
-from matinee.client import Client
+from matinee.client import CommandClient, batches
 from matinee.recommender.schema.errors import MatineeError
 from matinee.recommender.schema.event_table import NO_TIME, EventTable
 from matinee.recommender.schema.events import RATE, Scale
 
-Advance = Callable[[int], None]
-
-_RECORDS_AT_ONCE, _BYTES_AT_ONCE = 20_000, 8 * 1024 * 1024
+_ROWS_AT_ONCE = 20_000
 
 
-def send_lines(client: Client, path: str, lines: Iterable[bytes], advance: Advance) -> None:
+def send_lines(
+    client: CommandClient, path: str, lines: Iterable[bytes], advance: Callable[[int], None]
+) -> None:
     """Send JSON records in order. Each line has no newline in it, but may end with one."""
     sent = 0
-    for chunk in _chunks(lines):
+    for batch in batches(lines):
         try:
-            client.call("POST", path, content=b"\n".join(chunk))
+            client.call("POST", path, b"\n".join(batch))
         except MatineeError as error:
             if not sent:
                 raise
             raise MatineeError(
                 f"{error}. The first {sent:,} records were taken; sending them all again is safe"
             ) from None
-        sent += len(chunk)
-        advance(len(chunk))
-
-
-def _chunks(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
-    chunk, size = list[bytes](), 0
-    for line in lines:
-        chunk.append(line)
-        size += len(line)
-        if len(chunk) == _RECORDS_AT_ONCE or size > _BYTES_AT_ONCE:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
-
-
-def item_lines(items: Iterable[dict]) -> Iterator[bytes]:
-    return map(msgspec.json.encode, items)
+        sent += len(batch)
+        advance(len(batch))
 
 
 def event_lines(events: EventTable, scale: Scale) -> Iterator[bytes]:
@@ -54,15 +37,11 @@ def event_lines(events: EventTable, scale: Scale) -> Iterator[bytes]:
     if scale != events.scale:
         share = (ratings.astype(float) - events.scale.low) / (events.scale.high - events.scale.low)
         ratings = (scale.low + share * (scale.high - scale.low)).astype(np.float32)
-    users, items = (
-        pl.Series(events.user_ids, dtype=pl.String),
-        pl.Series(events.item_ids, dtype=pl.String),
-    )
-    types = pl.Series(
-        [None if name == RATE else name for name in events.type_names], dtype=pl.String
-    )
-    for start in range(0, len(events), _RECORDS_AT_ONCE):
-        rows = slice(start, start + _RECORDS_AT_ONCE)
+    users = pl.Series(events.user_ids, dtype=pl.String)
+    items = pl.Series(events.item_ids, dtype=pl.String)
+    types = pl.Series(events.type_names, dtype=pl.String).replace(RATE, None)
+    for start in range(0, len(events), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
         columns = {
             "user": users.gather(events.user[rows]),
             "item": items.gather(events.item[rows]),

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -50,6 +51,22 @@ for panel, commands in _COMMANDS.items():
         # A scale such as -10:10 is no option.
         lenient = {"ignore_unknown_options": name == "rescale"}
         app.command(name, rich_help_panel=panel, context_settings=lenient)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"matinee {version('matinee')}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+
+
+@app.callback()
+def _options(version: Annotated[bool, _VERSION] = False) -> None:
+    """The options that come before a command."""
 
 
 def main() -> None:

@@ -1,12 +1,14 @@
 """status, retrain, models, experiments, verify, forget and rescale."""
 
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from matinee.cli.common import (
     AsJson,
+    Service,
+    User,
     calls_service,
     option,
     plain,
@@ -16,15 +18,9 @@ from matinee.cli.common import (
 )
 from matinee.recommender.schema.errors import MatineeError
 
-if TYPE_CHECKING:
-    from matinee.client import Client
-
 
 @calls_service
-def status(
-    client: "Client",
-    as_json: AsJson = False,
-) -> None:
+def status(client: Service, as_json: AsJson = False) -> None:
     """Show counts, lag and the model in use."""
     found = client.call("GET", "/v1/status")
     if as_json:
@@ -44,24 +40,21 @@ def status(
 
 
 @calls_service
-def retrain(
-    client: "Client",
-    as_json: AsJson = False,
-) -> None:
+def retrain(client: Service, as_json: AsJson = False) -> None:
     """Train a model now, and wait until it is in use or was turned down."""
     with progress("Training"):
         report = client.call("POST", "/v1/retrain")
     if as_json:
         return print_json(report)
-    fate = "is in use" if report["accepted"] else "was turned down"
+    outcome = "is in use" if report["accepted"] else "was turned down"
     typer.echo(
-        f"Model {report['version']} {fate}, after {report['seconds']:.1f} s: {report['reason']}"
+        f"Model {report['version']} {outcome}, after {report['seconds']:.1f} s: {report['reason']}"
     )
 
 
 @calls_service
 def models(
-    client: "Client",
+    client: Service,
     rollback: Annotated[
         bool, option("rollback", "Go back to the model before the one in use.")
     ] = False,
@@ -81,7 +74,7 @@ def models(
     rows = [
         (
             report["version"],
-            _fate(report),
+            _state(report),
             time.strftime("%Y-%m-%d %H:%M", time.localtime(report["trained"])),
             *(_figure(report["scores"].get(name), ".4g") for name in scores),
             report["reason"],
@@ -91,9 +84,9 @@ def models(
     print_table([">version", "state", "trained", *(f">{name}" for name in scores), "reason"], rows)
 
 
-def _fate(report: dict[str, Any]) -> str:
-    fates = {"in_use": "in use", "kept": "kept", "failed": "failed", "accepted": "dropped"}
-    return next((fate for flag, fate in fates.items() if report[flag]), "turned down")
+def _state(report: dict[str, Any]) -> str:
+    states = {"in_use": "in use", "kept": "kept", "failed": "failed", "accepted": "dropped"}
+    return next((state for flag, state in states.items() if report[flag]), "turned down")
 
 
 def _figure(value: float | None, form: str) -> str:
@@ -101,10 +94,7 @@ def _figure(value: float | None, form: str) -> str:
 
 
 @calls_service
-def experiments(
-    client: "Client",
-    as_json: AsJson = False,
-) -> None:
+def experiments(client: Service, as_json: AsJson = False) -> None:
     """Show each variant's hit rate, with a 95% interval by user."""
     found = client.call("GET", "/v1/experiments")
     if as_json:
@@ -125,11 +115,11 @@ def experiments(
 
 @calls_service
 def verify(
-    client: "Client",
+    client: Service,
     log: Annotated[
         bool, option("log", "Also replay Kafka's topics and compare the profiles.")
     ] = False,
-    repair: Annotated[bool, option("repair", "Mend what differs.")] = False,
+    repair: Annotated[bool, option("repair", "Repair what differs.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check what is served against the stored profiles. Fails if anything is left different."""
@@ -146,28 +136,22 @@ def verify(
         if verdict["ok"]:
             typer.echo(f"Repaired {found:,} differences." if found else "No differences.")
     if not verdict["ok"]:
-        advice = "are left after repair" if repair else "found; --repair mends them"
+        advice = "are left after repair" if repair else "found; --repair fixes them"
         raise MatineeError(f"{verdict['remaining']:,} differences {advice}")
 
 
 @calls_service
-def forget(
-    client: "Client",
-    user: Annotated[str, typer.Argument(help="A user's id.")],
-    as_json: AsJson = False,
-) -> None:
+def forget(client: Service, user: User, as_json: AsJson = False) -> None:
     """Erase a user's history, without asking, and wait until it is gone."""
-    nothing = client.call("DELETE", "/v1/users", user=user)
+    absent = client.call("DELETE", "/v1/users", user=user)
     if as_json:
-        return print_json(
-            {"forgotten": None, "detail": nothing["detail"]} if nothing else {"forgotten": user}
-        )
-    typer.echo(f"Nothing was stored under {user!r}." if nothing else f"Forgot {plain(user)}.")
+        return print_json(absent | {"forgotten": None} if absent else {"forgotten": user})
+    typer.echo(f"Nothing was stored under {user!r}." if absent else f"Forgot {plain(user)}.")
 
 
 @calls_service
 def rescale(
-    client: "Client",
+    client: Service,
     scale: Annotated[str, typer.Argument(metavar="LOW:HIGH", help="The right scale, as in 1:10.")],
     as_json: AsJson = False,
 ) -> None:
@@ -179,7 +163,7 @@ def rescale(
 
     wanted = Scale.parse(scale)
     with progress("Rescaling"):
-        found = client.call("POST", "/v1/rescale", json={"scale": wanted})
+        found = client.call("POST", "/v1/rescale", {"scale": wanted})
     if as_json:
         return print_json(found)
     typer.echo(f"The scale is {wanted}. Took in {found['recovered']:,} refused ratings.")

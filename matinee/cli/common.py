@@ -7,12 +7,15 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
 if TYPE_CHECKING:
-    from matinee.client import Client
+    from matinee.client import CommandClient
+
+# A string, so that only the commands that call a service import the client.
+Service: TypeAlias = "CommandClient"
 
 
 def option(name: str, text: str, metavar: str | None = None, *short: str, **more: Any) -> Any:
@@ -24,6 +27,7 @@ Url = Annotated[str | None, option("url", "The service; by default http://127.0.
 ApiKey = Annotated[str | None, option("api-key", "The service's key, if it has one.", "KEY")]
 Config = Annotated[Path | None, option("config", "A TOML file of settings.", "FILE")]
 AsJson = Annotated[bool, option("json", "Print JSON.")]
+User = Annotated[str, typer.Argument(help="A user's id.")]
 
 Command = Callable[..., Any]
 
@@ -50,19 +54,19 @@ def shared_options(make: Command, name: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def _connect(url: Url = None, api_key: ApiKey = None, config: Config = None) -> "Client":
-    from matinee.client import Client
+def _connect(url: Url = None, api_key: ApiKey = None, config: Config = None) -> Service:
+    from matinee.client import CommandClient
     from matinee.settings import load_settings
 
     settings = load_settings(config, url=url, api_key=api_key)
-    return Client(settings.url, settings.api_key or settings.read_key)
+    return CommandClient(settings.url, settings.api_key or settings.read_key)
 
 
 calls_service = shared_options(_connect, "client")
 
 
 def plain(value: object) -> str:
-    """Text that a terminal shows and does not obey."""
+    """Without control characters, which a terminal would act on."""
     return _CONTROLS.sub(" ", "" if value is None else str(value))
 
 
@@ -75,8 +79,16 @@ def print_json(value: object) -> None:
     typer.echo(json.dumps(value, indent=2))
 
 
+def print_toml(settings: dict[str, Any]) -> None:
+    import msgspec
+
+    unset = "".join(f"# {name} is not set\n" for name, value in settings.items() if value is None)
+    given = {name: value for name, value in settings.items() if value is not None}
+    typer.echo(unset + msgspec.toml.encode(given).decode().rstrip())
+
+
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
-    """A column whose name starts with > is set to the right."""
+    """A column whose name starts with > is right-aligned."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -89,12 +101,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title:
         justify: Any = "right" if name.startswith(">") else "left"
         table.add_column(name.removeprefix(">"), justify=justify, overflow="fold")
     for row in rows:
-        table.add_row(
-            *(
-                Text("\n".join(map(plain, cell)) if isinstance(cell, list) else plain(cell))
-                for cell in row
-            )
-        )
+        cells = (cell if isinstance(cell, list) else [cell] for cell in row)
+        table.add_row(*(Text("\n".join(map(plain, lines))) for lines in cells))
     if title:
         console.print(Text(plain(title), style="bold cyan"))
     console.print(table)

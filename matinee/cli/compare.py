@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from matinee.cli.common import option, say
-from matinee.cli.file_options import reads_files
+from matinee.cli.common import AsJson, Config, option, say
+from matinee.cli.file_options import ItemFiles, reads_files
 from matinee.recommender.schema.errors import BadInput
 
 if TYPE_CHECKING:
@@ -27,16 +27,10 @@ _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 def compare(
     options: "FileOptions",
     ratings: Annotated[Path | None, typer.Argument(help="A file of ratings.")] = None,
-    items: Annotated[
-        list[Path] | None, option("items", "A catalogue file; repeat it for several.")
-    ] = None,
+    items: ItemFiles = None,
     methods: Annotated[
         list[str] | None,
-        option(
-            "methods",
-            "By default every predictor. `all` adds Surprise's KNNs by item.",
-            metavar="NAME,...",
-        ),
+        option("methods", "Default: every predictor. `all` adds Surprise's item KNNs.", "NAME,..."),
     ] = None,
     trials: Annotated[int, option("trials", "Random splits, or folds.", min=1, max=1000)] = 10,
     split: Annotated[
@@ -55,8 +49,8 @@ def compare(
         Path | None, option("report", "Write a page of charts.", metavar="FILE.html")
     ] = None,
     jobs: Annotated[int | None, option("jobs", "Processes; by default one a core.", min=1)] = None,
-    config: Annotated[Path | None, option("config", "A TOML file of settings.")] = None,
-    as_json: Annotated[bool, option("json", "Print JSON.")] = False,
+    config: Config = None,
+    as_json: AsJson = False,
 ) -> None:
     """Score the rating predictors on a file of ratings.
 
@@ -103,7 +97,7 @@ def compare(
 
 
 def _check_report(report: Path | None, inputs: list[Path]) -> None:
-    """Before the long work, not after it."""
+    """Refuse a path that cannot be written before the comparison starts."""
     if report is None:
         return
     if report.is_dir() or not os.access(report if report.exists() else report.parent, os.W_OK):

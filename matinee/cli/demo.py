@@ -1,4 +1,4 @@
-"""The demo: an embedded service, real film ratings, and a list that moves."""
+"""The demo: an embedded service, real film ratings, and a list that changes after a rating."""
 
 import asyncio
 import tempfile
@@ -11,7 +11,7 @@ import typer
 from matinee.cli.common import say
 from matinee.cli.import_export import send
 from matinee.cli.query import show_list
-from matinee.client import Client
+from matinee.client import CommandClient
 from matinee.listener import listen
 from matinee.recommender.schema.errors import MatineeError
 from matinee.recommender.schema.event_table import EventTable
@@ -65,7 +65,7 @@ def run_demo(data: str | None, host: str | None, port: int | None) -> None:
     )
 
     def show(url: str, key: str | None) -> None:
-        client = Client(url, key)
+        client = CommandClient(url, key)
         say("Loading MovieLens ratings (GroupLens Research; Harper and Konstan, 2015)")
         send(client, catalogue, events, wait=True)
         if data:
@@ -74,7 +74,7 @@ def run_demo(data: str | None, host: str | None, port: int | None) -> None:
         for title in _FILMS:
             film = next(film for film in catalogue if film["title"] == title)
             event = {"user": _USER, "item": film["item"], "rating": 5}
-            client.call("POST", "/v1/events", json=event, wait=True)
+            client.call("POST", "/v1/events", event, wait=True)
             _show_list(client, f"After they rate {title} 5")
         typer.echo(f"\nStill running. Rate some films at {url}, or stop it with Ctrl-C.")
 
@@ -84,6 +84,6 @@ def run_demo(data: str | None, host: str | None, port: int | None) -> None:
     serve(settings, listen(settings.host, settings.port), on_ready, cleanup=scratch.cleanup)
 
 
-def _show_list(client: Client, title: str) -> None:
+def _show_list(client: CommandClient, title: str) -> None:
     typer.echo()
     show_list(client.call("GET", "/v1/recommendations", user=_USER, n=5), title=title)

@@ -1,4 +1,4 @@
-"""doctor."""
+"""`matinee doctor`: find what is broken."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matinee.settings import Settings
 
 # Longer than the service's own checks can take together.
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 _COLOURS = {"ok": "green", "warning": "yellow", "broken": "red"}
 
 
@@ -28,7 +28,7 @@ def doctor(
     api_key: ApiKey = None,
     config: Config = None,
 ) -> None:
-    """Check Kafka, Redis, the store and the processes, and say how to mend what is wrong.
+    """Check Kafka, Redis, the store and the processes, and say how to fix what is wrong.
 
     It asks the running service. Given the service's servers or folder, it needs none running.
     """
@@ -59,37 +59,40 @@ def _checkup(settings: "Settings", named: bool, ask: bool) -> "Checkup":
     from matinee.service.doctor.findings import Checkup, sound
     from matinee.store.connection import public_address
 
-    told = _ask_service(settings) if ask else Checkup(True, [])
-    if told.redis:
+    answer = _ask_service(settings) if ask else Checkup(True, [])
+    if answer.redis:
         redis = settings.redis and public_address(settings.redis)
-        unexamined = redis not in (None, told.redis) or settings.kafka not in (None, told.kafka)
+        unexamined = redis not in (None, answer.redis) or settings.kafka not in (
+            None,
+            answer.kafka,
+        )
     else:
         unexamined = named or Path(settings.data, "redis").exists()
     if not unexamined:
-        return told
+        return answer
     from matinee.service.doctor.checks import examine_servers
 
-    found = told.findings + asyncio.run(examine_servers(settings))
+    found = answer.findings + asyncio.run(examine_servers(settings))
     return Checkup(sound(found), found)
 
 
 def _ask_service(settings: "Settings") -> "Checkup":
     import msgspec
 
-    from matinee.client import Client
+    from matinee.client import CommandClient
     from matinee.service.doctor.findings import Checkup, broken, fine
 
-    client = Client(settings.url, settings.api_key or settings.read_key, _PATIENCE_SECONDS)
+    client = CommandClient(settings.url, settings.api_key or settings.read_key, _TIMEOUT_SECONDS)
     try:
-        told = msgspec.convert(client.call("GET", "/v1/doctor"), Checkup)
+        answer = msgspec.convert(client.call("GET", "/v1/doctor"), Checkup)
     except (MatineeError, msgspec.ValidationError) as error:
-        mend = (
+        advice = (
             "if it has ended, its last line says why; --redis and --kafka, --config or --data let"
             " doctor check its servers without it"
         )
-        return Checkup(False, [broken("service", str(error), mend)])
-    told.findings.insert(0, fine("service", "the service answers"))
-    return told
+        return Checkup(False, [broken("service", str(error), advice)])
+    answer.findings.insert(0, fine("service", "the service answers"))
+    return answer
 
 
 def _show(finding: "Finding") -> None:

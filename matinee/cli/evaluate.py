@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from matinee.cli.common import AsJson, Config, option, print_json, print_table, progress, say
+from matinee.cli.common import AsJson, Config, print_json, print_table, progress, say
 from matinee.cli.compare import read_catalogue
-from matinee.cli.file_options import reads_files
+from matinee.cli.file_options import ItemFiles, reads_files
 
 if TYPE_CHECKING:
     from matinee.files import FileOptions
@@ -22,9 +22,7 @@ _COLUMNS = ("Method", "History", ">Lists", ">Hit rate@10", ">NDCG@10", ">Coverag
 def evaluate(
     options: "FileOptions",
     ratings: Annotated[Path, typer.Argument(help="A file of ratings or other events, with times.")],
-    items: Annotated[
-        list[Path] | None, option("items", "A catalogue file; repeat it for several.", "FILE")
-    ] = None,
+    items: ItemFiles = None,
     config: Config = None,
     as_json: AsJson = False,
 ) -> None:

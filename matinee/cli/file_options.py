@@ -1,5 +1,6 @@
 """The options of every command that reads files. Nothing heavy is imported until one runs."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from matinee.cli.common import option, shared_options
@@ -12,6 +13,9 @@ def _option(name: str, metavar: str | None, text: str) -> Any:
     return option(name, text, metavar, rich_help_panel="Reading files")
 
 
+ItemFiles = Annotated[
+    list[Path] | None, option("items", "A catalogue file; repeat it to merge several.", "FILE")
+]
 Encoding = Annotated[
     str | None,
     _option("encoding", "NAME", "Of text files that are not UTF-8: cp1252, latin-1, utf-16, ..."),

@@ -1,16 +1,22 @@
 """recommend, similar, predict and why."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from matinee.cli.common import AsJson, calls_service, option, print_json, print_table, say
+from matinee.cli import query_options
+from matinee.cli.common import (
+    AsJson,
+    Service,
+    User,
+    calls_service,
+    option,
+    print_json,
+    print_table,
+    say,
+)
 from matinee.recommender.schema.errors import BadInput
 
-if TYPE_CHECKING:
-    from matinee.client import Client
-
-User = Annotated[str, typer.Argument(help="A user's id.")]
 ItemName = Annotated[str, typer.Argument(help="An item's id or title.")]
 Count = Annotated[int, option("n", "How many items.", "N", "-n")]
 Offset = Annotated[int, option("offset", "Where the page starts.", "N")]
@@ -22,7 +28,7 @@ Where = Annotated[
 
 @calls_service
 def recommend(
-    client: "Client",
+    client: Service,
     users: Annotated[
         list[str] | None, typer.Argument(metavar="[USER]...", help="One user, a group, or nobody.")
     ] = None,
@@ -37,7 +43,7 @@ def recommend(
     ] = None,
     prefer: Annotated[
         list[str] | None,
-        option("prefer", "A taste, as in genres:Adventure=0.8.", "FIELD:VALUE=WEIGHT"),
+        option("prefer", "A preference: genres:Adventure=0.8.", "FIELD:VALUE=WEIGHT"),
     ] = None,
     like: Annotated[str | None, option("like", "An item to resemble.", "ITEM")] = None,
     where: Where = None,
@@ -50,15 +56,13 @@ def recommend(
 
     --exclude, --rate, --prefer and --where can be repeated. The last three also take JSON.
     """
-    from matinee.cli import query_options
-
     query = {
         **({"user": users[0]} if users and len(users) == 1 else {"users": users or []}),
         "ratings": {item_id(client, k): v for k, v in query_options.ratings(rate or []).items()},
-        "prefer": query_options.tastes(prefer or []),
+        "prefer": query_options.preferences(prefer or []),
         "where": query_options.conditions(where or []),
         "like": like and item_id(client, like),
-        "exclude": [item for text in exclude or () for item in _item_ids(client, text)],
+        "exclude": _item_ids(client, exclude),
         "n": n,
         "offset": offset,
         "method": method,
@@ -66,12 +70,12 @@ def recommend(
         "explore": explore,
         "explain": explain,
     }
-    show_list(client.call("POST", "/v1/recommendations", json=query), as_json, offset)
+    show_list(client.call("POST", "/v1/recommendations", query), as_json, offset)
 
 
 @calls_service
 def similar(
-    client: "Client",
+    client: Service,
     item: ItemName,
     n: Count = 10,
     by: Annotated[
@@ -86,23 +90,21 @@ def similar(
     as_json: AsJson = False,
 ) -> None:
     """Show the items nearest to one."""
-    from matinee.cli import query_options
-
     query = {
         "item": item_id(client, item, must_exist=True),
         "by": by,
         "attributes": (attributes or "").split(","),
         "where": query_options.conditions(where or []),
-        "exclude": [name for text in exclude or () for name in _item_ids(client, text)],
+        "exclude": _item_ids(client, exclude),
         "n": n,
         "offset": offset,
     }
-    show_list(client.call("POST", "/v1/similar", json=query), as_json, offset)
+    show_list(client.call("POST", "/v1/similar", query), as_json, offset)
 
 
 @calls_service
 def predict(
-    client: "Client",
+    client: Service,
     user: Annotated[
         str, typer.Argument(help="A user's id; given alone, the item to get the mean of.")
     ],
@@ -120,12 +122,7 @@ def predict(
 
 
 @calls_service
-def why(
-    client: "Client",
-    user: User,
-    item: ItemName,
-    as_json: AsJson = False,
-) -> None:
+def why(client: Service, user: User, item: ItemName, as_json: AsJson = False) -> None:
     """Say why an item is, or is not, on a user's list."""
     found = client.call("GET", "/v1/why", user=user, item=item_id(client, item))
     if as_json:
@@ -136,7 +133,7 @@ def why(
     print_table([">", ""] if rows else [], rows, f"{found['verdict']}: {found['detail']}")
 
 
-def item_id(client: "Client", text: str, must_exist: bool = False) -> str:
+def item_id(client: Service, text: str, must_exist: bool = False) -> str:
     """The text itself if it is an id, or else the one item with that title."""
     found = client.call("GET", "/v1/search", q=text)
     if found["is_id"]:
@@ -155,10 +152,14 @@ def item_id(client: "Client", text: str, must_exist: bool = False) -> str:
     return text
 
 
-def _item_ids(client: "Client", text: str) -> list[str]:
+def _item_ids(client: Service, texts: list[str] | None) -> list[str]:
     """Commas separate ids, unless the whole text names an item."""
-    name = item_id(client, text) if "," not in text or " " in text else text
-    return [name] if name != text or "," not in text else [text, *map(str.strip, text.split(","))]
+    ids = []
+    for text in texts or ():
+        ids.append(item_id(client, text) if "," not in text or " " in text else text)
+        if ids[-1] == text and "," in text:
+            ids += map(str.strip, text.split(","))
+    return ids
 
 
 def show_list(

@@ -15,7 +15,7 @@ def ratings(texts: list[str]) -> dict[str, Any]:
     return found
 
 
-def tastes(texts: list[str]) -> dict[str, Any]:
+def preferences(texts: list[str]) -> dict[str, Any]:
     found, pairs = _split("prefer", texts)
     for text in pairs:
         field, _, rest = text.partition(":")

@@ -1,11 +1,9 @@
 """serve, demo, config and compile."""
 
 import os
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
-
-from matinee.cli.common import ApiKey, AsJson, Config, option, print_json, progress
+from matinee.cli.common import ApiKey, AsJson, Config, option, print_json, print_toml, progress
 
 Kafka = Annotated[
     str | None, option("kafka", "Brokers. Without them, an in-process channel.", "HOST:PORT")
@@ -65,7 +63,7 @@ def serve(
 
 def demo(
     data: Annotated[
-        str | None, option("data", "Keep the demo's data here; by default it goes on exit.", "DIR")
+        str | None, option("data", "Keep the demo's data here; by default it is deleted.", "DIR")
     ] = None,
     host: Host = None,
     port: Port = None,
@@ -77,21 +75,10 @@ def demo(
 
 
 def show_config(as_json: AsJson = False, config: Config = None) -> None:
-    """Print every setting as the file and the environment leave it, with secrets masked."""
+    """Print every setting from the config file and the environment, with secrets masked."""
     from matinee.settings import load_settings
 
-    shown = load_settings(config).shown()
-    if as_json:
-        return print_json(shown)
-    typer.echo(as_toml(shown))
-
-
-def as_toml(settings: dict[str, Any]) -> str:
-    import msgspec
-
-    unset = "".join(f"# {name} is not set\n" for name, value in settings.items() if value is None)
-    given = {name: value for name, value in settings.items() if value is not None}
-    return unset + msgspec.toml.encode(given).decode().rstrip()
+    (print_json if as_json else print_toml)(load_settings(config).shown())
 
 
 def compile_kernels() -> None:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import pytest
 
@@ -104,6 +105,10 @@ def test_backup_and_export_carry_the_store_to_another(service, tmp_path):
         assert exported(other) == exported(service)
         other.post("/v1/events", rating("guest-1", "5", 1, 1), wait=True)
         assert ("c", "5") in exported(other)
+
+
+def test_the_version_needs_no_command(service):
+    assert re.fullmatch(r"matinee \d+\.\d+\.\d+\n", service.run("--version").stdout)
 
 
 def test_failures_name_their_cause(service, tmp_path):
