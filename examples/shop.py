@@ -2,14 +2,9 @@
 
 import os
 
-import httpx
+from matinee import Client
 
-key = os.getenv("MATINEE_API_KEY")
-matinee = httpx.Client(
-    base_url=os.getenv("MATINEE_URL", "http://127.0.0.1:8400"),
-    headers={"Authorization": f"Bearer {key}"} if key else {},
-    timeout=60,
-)
+client = Client(os.getenv("MATINEE_URL", "http://127.0.0.1:8400"), os.getenv("MATINEE_API_KEY"))
 
 AISLES = {"camping": ["tent", "sleeping-bag", "stove"], "coffee": ["grinder", "beans", "kettle"]}
 BASKETS = [
@@ -21,13 +16,9 @@ BASKETS = [
 ]
 
 
-def post(path, body):
-    return matinee.post(path, json=body, params={"wait": True}).raise_for_status().json()
-
-
 def show(heading, **query):
-    found = matinee.post("/v1/recommendations", json={"n": 2, **query}).raise_for_status().json()
-    print(f"{heading}: {', '.join(entry['item'] for entry in found['items'])}")
+    found = client.recommend(n=2, **query)
+    print(f"{heading}: {', '.join(entry.item for entry in found.items)}")
 
 
 products = [
@@ -40,16 +31,15 @@ purchases = [
     for number, basket in enumerate(BASKETS)
     for item in basket
 ]
-post("/v1/items", products)
-post("/v1/events", purchases)
+client.send(purchases, items=products, wait=True)
 
 # A view counts a little, and leaves the product on the list. A purchase takes it off.
-post("/v1/events", {"type": "view", "user": "shopper", "item": "grinder"})
+client.send({"type": "view", "user": "shopper", "item": "grinder"}, wait=True)
 show("After viewing the grinder", user="shopper")
-post("/v1/events", {"type": "purchase", "user": "shopper", "item": "tent"})
+client.send({"type": "purchase", "user": "shopper", "item": "tent"}, wait=True)
 show("After buying the tent", user="shopper", where={"aisle": ["camping"]})
 
 # A product that is out of stock leaves every list, and keeps its history for when it is back.
-post("/v1/items", {"item": "sleeping-bag", "hidden": True})
+client.send(items={"item": "sleeping-bag", "hidden": True}, wait=True)
 show("With sleeping bags sold out", user="shopper", where={"aisle": ["camping"]})
-post("/v1/items", {"item": "sleeping-bag", "hidden": False})
+client.send(items={"item": "sleeping-bag", "hidden": False}, wait=True)
