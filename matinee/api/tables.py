@@ -8,6 +8,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,14 @@ from matinee.files.columns import parse_roles
 from matinee.recommender.schema.decoding import unknown_name
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.event_table import EventTable
-from matinee.recommender.schema.events import EventType
+from matinee.recommender.schema.events import EventType, Scale
 
 log = logging.getLogger(__name__)
 
 _KEYWORDS = list(FileKeywords.__annotations__)
 # An option in the reader's advice, such as --zero rating or --columns 'count=Play count'.
 _OPTION = re.compile(rf"--({'|'.join(_KEYWORDS)}) (?:'([^']*)'|(\S*[^\s,;]))")
+_ADVISED_SCALE = re.compile(r'scale="(\S+)" if that is theirs')
 _UNNAMED_COLUMNS = ["user", "item", "rating", "timestamp"]
 
 
@@ -47,20 +49,27 @@ def file_options(keywords: FileKeywords) -> FileOptions:
 def events_in(
     table: Table, options: FileOptions, types: Mapping[str, EventType], store: StoreScale | None
 ) -> EventTable:
-    with _as_files([table], "the events frame") as (paths, reworded):
-        return read_events(
-            paths[0], options, types, store, lambda remark: log.warning("%s", reworded(remark))
-        )
+    """If no scale is in force, an unusual one that the reader advises, such as 0:20, is used."""
+    try:
+        with _as_files([table], "the events frame", options) as (paths, reworded):
+            return read_events(
+                paths[0], options, types, store, lambda remark: log.warning("%s", reworded(remark))
+            )
+    except BadInput as error:
+        if store or options.scale or not (advised := _ADVISED_SCALE.search(str(error))):
+            raise
+    log.warning("Taking the ratings' scale to be %s; `scale` states another", advised[1])
+    return events_in(table, replace(options, scale=Scale.parse(advised[1])), types, store)
 
 
 def items_in(tables: Sequence[Table], options: FileOptions) -> list[dict[str, Any]]:
-    with _as_files(tables, "the items frame") as (paths, _):
+    with _as_files(tables, "the items frame", options) as (paths, _):
         return read_items(paths, options)
 
 
 @contextmanager
 def _as_files(
-    tables: Sequence[Any], name: str
+    tables: Sequence[Any], name: str, options: FileOptions
 ) -> Iterator[tuple[list[Path], Callable[[str], str]]]:
     """Their paths, and a function that words the reader's messages for a Python caller."""
     with tempfile.TemporaryDirectory(prefix="matinee-") as folder:
@@ -68,11 +77,14 @@ def _as_files(
 
         def reworded(message: str) -> str:
             message = re.sub(rf"({temporary}, row \d+)", r"\1 (counting from 1)", message)
-            message = re.sub(temporary, name, message).replace("--items", "items=")
+            message = re.sub(temporary, name, message)
+            message = re.sub(r"--(items|header(?= if))", r"\1=", message)
             return _OPTION.sub(lambda found: f'{found[1]}="{found[2] or found[3]}"', message)
 
         paths = [
-            Path(table).expanduser() if is_path(table) else _written(table, Path(folder, str(at)))
+            Path(table).expanduser()
+            if is_path(table)
+            else _written(table, Path(folder, str(at)), options)
             for at, table in enumerate(tables)
         ]
         try:
@@ -81,9 +93,10 @@ def _as_files(
             raise BadInput(reworded(str(error))) from None
 
 
-def _written(frame: Any, path: Path) -> Path:
+def _written(frame: Any, path: Path, options: FileOptions) -> Path:
     try:
         frame = _from_pandas(frame) if hasattr(frame, "iloc") else frame.lazy().collect()
+        frame.columns = options.header or frame.columns
         frame.write_parquet(path, compression="uncompressed")
     except (pl.exceptions.PolarsError, AttributeError, ValueError) as error:
         raise BadInput(f"the frame cannot be read: {str(error).splitlines()[0]}") from None

@@ -38,7 +38,7 @@ def model():
     return Recommender().fit(EVENTS, items=ITEMS)
 
 
-@pytest.mark.parametrize("factor", [1, 2, 20])
+@pytest.mark.parametrize("factor", [0.6, 1, 2, 4, 20])
 def test_the_readmes_three_lines_work_on_any_scale(factor, capsys):
     code = re.search(r"```python\n(from matinee.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
     assert len([line for line in code.splitlines() if line]) == 3
@@ -82,6 +82,8 @@ def test_the_scale_is_inferred_or_stated_and_later_tables_are_converted():
     doubled = [event | {"rating": event["rating"] * 2} for event in EVENTS]
     assert "scale 1:10" in repr(Recommender().fit(doubled))
     assert "scale 0:10" in repr(Recommender().fit(doubled, scale=(0, 10)))
+    thirds = numbered().assign(rating=np.arange(len(EVENTS)) % 3 + 1)
+    assert "scale 1:3" in repr(Recommender().fit(thirds))
     model = Recommender(scale="0:10").fit(doubled)
     model.learn(pl.DataFrame([rating("new", "m1", 3)]), scale=(1, 5))
     assert "rated it 5," in model.why("new", "m1").detail
@@ -99,6 +101,10 @@ def test_frames_with_counts_blanks_and_other_names():
     items = pd.DataFrame({"item": ["a", "b"], "title": [np.nan, "B"], "price": [np.nan, 2.5]})
     model = Recommender().fit(orders, items, columns=roles, type="purchase")
     assert [e.title for e in model.recommend(2, where={"price": {"min": 2}}).items] == ["B"]
+    unnamed = numbered().set_axis(list("abcd"), axis=1)
+    with pytest.raises(BadInput, match="header= if"):
+        model.fit(unnamed)
+    assert "90 users" in repr(model.fit(unnamed, header="user,item,rating,timestamp"))
     blank = numbered()
     blank.loc[2, "rating"] = np.nan
     with pytest.raises(BadInput, match=r"frame, row 3 \(counting from 1\): the rating is missing"):
