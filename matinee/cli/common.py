@@ -76,7 +76,9 @@ def say(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    typer.echo(json.dumps(value, indent=2))
+    import msgspec
+
+    typer.echo(json.dumps(value, indent=2, default=msgspec.to_builtins))
 
 
 def print_toml(settings: dict[str, Any]) -> None:

@@ -90,7 +90,7 @@ def compare(
     if not result.methods:
         raise BadInput(next(iter(result.refused.values())))
     for reason in result.refused.values():
-        typer.echo(f"Not scored: {reason}", err=True)
+        say(f"Not scored: {reason}")
     typer.echo((terminal.as_json if as_json else terminal.as_text)(result))
     if report:
         _write(report, page.render(result, ratings.name))
@@ -108,7 +108,7 @@ def _check_report(report: Path | None, inputs: list[Path]) -> None:
 
 def _write(report: Path, page: str) -> None:
     report.write_text(page, "utf-8", errors="replace")
-    typer.echo(f"Wrote {report}", err=True)
+    say(f"Wrote {report}")
 
 
 def read_catalogue(paths: list[Path], options: "FileOptions") -> "list[Item]":
@@ -146,6 +146,6 @@ def _progress() -> "Iterator[Progress]":
         def show(method: str, done: int, total: int) -> None:
             bar.update(task, description=f"{done}/{total} {method}", completed=done, total=total)
             if bar.disable and done * 20 // total > (done - 1) * 20 // total:
-                typer.echo(f"{done}/{total} {method}", err=True)
+                say(f"{done}/{total} {method}")
 
         yield show

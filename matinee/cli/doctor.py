@@ -32,17 +32,14 @@ def doctor(
 
     It asks the running service. Given the service's servers or folder, it needs none running.
     """
-    import msgspec
-
+    options = dict(locals())
     from matinee.settings import DEFAULT_URL, Settings, load_settings
 
-    settings = load_settings(
-        config, kafka=kafka, redis=redis, data=data, namespace=namespace, url=url, api_key=api_key
-    )
+    settings = load_settings(**options)
     named = bool(settings.redis or settings.kafka or data or settings.data != Settings().data)
     checkup = _checkup(settings, named, ask=bool(url) or settings.url != DEFAULT_URL or not named)
     if as_json:
-        print_json(msgspec.to_builtins(checkup))
+        print_json(checkup)
     else:
         for finding in checkup.findings:
             _show(finding)

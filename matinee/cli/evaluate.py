@@ -32,8 +32,6 @@ def evaluate(
     """
     # Training multiplies small matrices, on which BLAS's threads only wait for each other.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    import msgspec
-
     from matinee.files import read_events
     from matinee.recommender.evaluation import metrics, runner
     from matinee.recommender.evaluation.protocol import Protocol
@@ -51,11 +49,8 @@ def evaluate(
         lists = runner.replay(protocol, replay, advance)
     methods = {name: metrics.score(protocol, replay.content, own) for name, own in lists.items()}
     if as_json:
-        print_json(
-            {"events": len(events), "probes": probes, "methods": msgspec.to_builtins(methods)}
-        )
-    else:
-        print_table(_COLUMNS, _rows(methods))
+        return print_json({"events": len(events), "probes": probes, "methods": methods})
+    print_table(_COLUMNS, _rows(methods))
 
 
 def _rows(methods: "dict[str, Scores]") -> Iterator[list[str]]:

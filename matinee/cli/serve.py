@@ -38,21 +38,11 @@ def serve(
     config: Config = None,
 ) -> None:
     """Run the service. With no options it needs neither Kafka nor Redis."""
+    options = dict(locals())
     from matinee.listener import listen
     from matinee.settings import load_settings
 
-    settings = load_settings(
-        config,
-        kafka=kafka,
-        redis=redis,
-        data=data,
-        host=host,
-        port=port,
-        roles=roles,
-        scale=scale,
-        namespace=namespace,
-        api_key=api_key,
-    )
+    settings = load_settings(**options)
     # A request multiplies small matrices, on which BLAS's threads only wait for each other.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     listener = listen(settings.host, settings.port)
