@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from matinee.recommender.schema.errors import Unavailable
@@ -59,49 +60,47 @@ class ChannelPublisher:
 
     def __init__(self, app: AgentApp, store: Store) -> None:
         self._app, self._store = app, store
-        self._offset = self._time = self._waiting = 0
+        self._offset = self._time = 0
+        # The size of each piece that is not stored yet, by its first offset.
+        self._pending: dict[int, int] = {}
 
     async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> Receipt:
         # Offsets start from the clock, so that they rise across restarts too.
         first = max(self._offset, time.time_ns())
         self._offset, self._time = first + len(records), max(self._time, first // 1_000_000)
-        sent, left = self._time, len(records)
-        self._waiting += left
+        sent = self._time
+        unqueued = {
+            first + start: records[start : start + _CHANNEL_RECORDS]
+            for start in range(0, len(records), _CHANNEL_RECORDS)
+        }
+        self._pending |= {start: len(piece) for start, piece in unqueued.items()}
         try:
-            for start in range(0, len(records), _CHANNEL_RECORDS):
+            for start in list(unqueued):
                 piece = [
                     Record(value, sent, _CHANNEL_PARTITION, offset)
-                    for offset, (_, value) in enumerate(
-                        records[start : start + _CHANNEL_RECORDS], first + start
-                    )
+                    for offset, (_, value) in enumerate(unqueued[start], start)
                 ]
-                left -= len(piece)
-                await self._put(topic, piece)
-        finally:
-            self._waiting -= left
-        return Receipt({}, sent)
-
-    async def _put(self, topic: str, records: list[Record]) -> None:
-        stored, queued = asyncio.Event(), False
-
-        def finish(_: bool) -> None:
-            self._waiting -= len(records)
-            stored.set()
-
-        try:
-            async with asyncio.timeout(2 * TIMEOUT_SECONDS):
-                await self._app.channels[topic].put(Batch(topic, records, finish))
-                queued = True
-                await stored.wait()
+                stored = asyncio.Event()
+                batch = Batch(topic, piece, partial(self._finish, start, stored))
+                async with asyncio.timeout(2 * TIMEOUT_SECONDS):
+                    await self._app.channels[topic].put(batch)
+                    del unqueued[start]
+                    await stored.wait()
         except TimeoutError:
             cause = self._store.redis.last_failure[1] or "the store did not answer in time"
             raise Unavailable(cause) from None
         finally:
-            if not queued:
-                finish(False)
+            for start in unqueued:
+                self._pending.pop(start, None)
+        return Receipt({}, sent)
+
+    def _finish(self, start: int, stored: asyncio.Event, _: bool) -> None:
+        self._pending.pop(start, None)
+        stored.set()
 
     async def everything(self) -> Receipt:
         return Receipt({("", 0): self._offset})
 
     def lag(self, receipt: Receipt, progress: Sequence[Progress]) -> int:
-        return self._waiting if receipt.ends else 0
+        end = max(receipt.ends.values(), default=0)
+        return sum(size for start, size in self._pending.items() if start < end)
