@@ -69,7 +69,7 @@ _TOUCH = STEP.replace("#!lua", "#!lua flags=allow-oom") + "return finish('', tru
 
 
 class Behind(MatineeError):
-    """The store lacks records that come before a batch: read again from its offsets."""
+    """A batch does not continue from the store's offsets: read again from those."""
 
 
 class Gap(MatineeError):

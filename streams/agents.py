@@ -25,7 +25,7 @@ from matinee.recommender.live.intake import (
     has_own_time,
     read_patches,
 )
-from matinee.store.changelog import Rejection
+from matinee.store.changelog import Behind, Rejection, applied_offsets
 from matinee.store.database import Store
 from matinee.streams.batch import Batch
 from matinee.streams.broker import Broker
@@ -33,6 +33,7 @@ from matinee.streams.read_times import ReadTimes
 from matinee.streams.validator import EventValidator
 
 _REJECTED_VALUE_BYTES = 8000
+_SHARD_STREAMS, _CATALOGUE_STREAM = slice(-1), slice(-1, None)
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ class Ingest:
         hooks.note_backlog(len(batch.records), batch.waiting)
         now = self._first_read(batch)
         packed = await self._validator.pack(batch.records, now, hooks.full_users())
-        await self._note_undated(batch, packed.undated, now)
+        # A rating outside the scale needs its time too, in case `rescale` takes it in later.
+        outside = [record for record, _ in packed.outside if not has_own_time(record, now)]
+        await self._note_undated(batch, packed.undated + outside, now, _SHARD_STREAMS)
         rejections = await reject(self._broker, batch.topic, packed.refused)
         observed = await hooks.observe(packed)
         hooks.note_backlog(0, pending)
@@ -73,7 +76,8 @@ class Ingest:
 
     async def items(self, batch: Batch) -> None:
         now = self._first_read(batch)
-        await self._note_undated(batch, [r for r in batch.records if not has_own_time(r, now)], now)
+        undated = [record for record in batch.records if not has_own_time(record, now)]
+        await self._note_undated(batch, undated, now, _CATALOGUE_STREAM)
         patches, undecodable = read_patches(batch.records)
         ids = list({str(patch.item) for _, patch in patches})
         while True:
@@ -92,8 +96,14 @@ class Ingest:
             self.read_times.restore(batch.topic, batch.records)
         return int(time.time() * 1000)
 
-    async def _note_undated(self, batch: Batch, undated: list[Delivered], now: int) -> None:
+    async def _note_undated(
+        self, batch: Batch, undated: list[Delivered], now: int, streams: slice
+    ) -> None:
         if self.read_times and (new := [record for record in undated if not record.read]):
+            applied = applied_offsets((await self._store.changelog.progress())[streams])
+            # After a rebalance, another agent may have dated and stored them already.
+            if any(record.offset < applied.get(record.partition, 0) for record in new):
+                raise Behind
             await self.read_times.note(batch.topic, new, now)
 
 

@@ -24,7 +24,7 @@ class Batch:
     topic: str
     records: Sequence[Delivered]
     # Called once the agent is through: with True if the batch is in the store, with False if the
-    # store lacks earlier records and the topic must be read again from its offsets.
+    # topic must be read again from the store's offsets.
     finish: Callable[[bool], None]
     spans: Sequence[Span] = ()
     # How many records wait behind this batch.

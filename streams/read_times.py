@@ -44,7 +44,10 @@ class ReadTimes:
                     continue
                 place = note.topic, note.partition
                 own = notes[place]
-                # An earlier note can only reach as far if the topic has been made anew.
+                # It comes from an agent that was frozen while another took over.
+                if own and own[-1].last >= note.first and own[-1].read > note.read:
+                    continue
+                # It comes from a retry, or the topic was recreated.
                 while own and own[-1].last >= note.first:
                     own.pop()
                 if note.last >= applied.get(place, 0):
@@ -61,9 +64,9 @@ class ReadTimes:
                     record.read = note.read
 
     async def note(self, topic: str, records: Sequence[Delivered], now: int) -> None:
-        """Note that these records, each partition's in order, were first read `now`."""
+        """Note that these records were first read `now`."""
         notes: dict[int, _Note] = {}
-        for record in records:
+        for record in sorted(records, key=lambda record: record.offset):
             new = _Note(topic, record.partition, record.offset, 0, record.timestamp, now)
             note = notes.setdefault(record.partition, new)
             note.last, note.newest = record.offset, max(note.newest, record.timestamp)
