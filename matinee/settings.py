@@ -46,9 +46,13 @@ class Settings(WorkerSettings, frozen=True, kw_only=True):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @property
+    def keeps_replica(self) -> bool:
+        return set(self.roles) != {"trainer"}
+
+    @property
     def redis_is_only_copy(self) -> bool:
         """A trainer alone is not told of Kafka, so it cannot know."""
-        return not self.kafka and set(self.roles) != {"trainer"}
+        return not self.kafka and self.keeps_replica
 
     def shown(self) -> dict[str, Any]:
         """Every setting, with the secrets masked."""

@@ -96,7 +96,7 @@ class ModelStore:
     async def release(self, token: str) -> None:
         await self._redis.call(*script(_RELEASE, [self._lease], token))
 
-    async def ask(self) -> int:
+    async def request_training(self) -> int:
         return await self._redis.call("HINCRBY", self._training, "asked", 1)
 
     async def requests(self) -> TrainingRequests:

@@ -1,4 +1,4 @@
-"""Tallies of whether what users went on to like was on their list."""
+"""Counts of whether what users went on to like was on their list."""
 
 from collections.abc import Sequence
 
@@ -69,7 +69,7 @@ class Quality:
         found = await self._counts([f"hits:{hour}" for hour in hours])
         return [Hour(h * 3600, **counts) for h, counts in zip(hours, found, strict=True) if counts]
 
-    async def tallies(self, trials: Sequence[str]) -> list[VariantCounts]:
+    async def variant_counts(self, trials: Sequence[str]) -> list[VariantCounts]:
         return [
             VariantCounts(**counts) for counts in await self._counts([f"trial:{t}" for t in trials])
         ]

@@ -11,11 +11,11 @@ After a crash at any point, reading resumes from the store's offsets. Records th
 time change nothing: ratings merge idempotently, and patches below the store's offset are skipped.
 """
 
-import time
 from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass
 
 import msgspec
+from aiokafka import TopicPartition
 
 from matinee.recommender.live.intake import (
     Delivered,
@@ -26,9 +26,12 @@ from matinee.recommender.live.intake import (
     read_patches,
 )
 from matinee.store.changelog import Behind, Rejection, applied_offsets
+from matinee.store.connection import with_retries
 from matinee.store.database import Store
 from matinee.streams.batch import Batch
 from matinee.streams.broker import Broker
+from matinee.streams.clock import now_ms
+from matinee.streams.consumer import Resume
 from matinee.streams.read_times import ReadTimes
 from matinee.streams.validator import EventValidator
 
@@ -52,7 +55,19 @@ class Ingest:
         self, store: Store, broker: Broker | None, validator: EventValidator, hooks: Hooks
     ) -> None:
         self._store, self._broker, self._validator, self._hooks = store, broker, validator, hooks
-        self.read_times = ReadTimes(broker) if broker else None
+        self._read_times = ReadTimes(broker) if broker else None
+
+    async def resume(
+        self, find_offsets: Resume, partitions: list[TopicPartition]
+    ) -> dict[TopicPartition, int]:
+        """Prepare to read these partitions, and return the offsets to read from."""
+        # An emptied store gets its format and its scale back before any record.
+        await with_retries(self._store.check)
+        await with_retries(self._validator.declare)
+        offsets = await with_retries(lambda: find_offsets(partitions))
+        if times := self._read_times:
+            await with_retries(lambda: times.load(offsets))
+        return offsets
 
     async def ratings(self, batch: Batch) -> None:
         hooks, pending = self._hooks, len(batch.records) + batch.waiting
@@ -92,24 +107,24 @@ class Ingest:
 
     def _first_read(self, batch: Batch) -> int:
         """Now, in ms. Records that have been read before are given that time instead."""
-        if self.read_times:
-            self.read_times.restore(batch.topic, batch.records)
-        return int(time.time() * 1000)
+        if self._read_times:
+            self._read_times.restore(batch.topic, batch.records)
+        return now_ms()
 
     async def _note_undated(
         self, batch: Batch, undated: list[Delivered], now: int, streams: slice
     ) -> None:
-        if self.read_times and (new := [record for record in undated if not record.read]):
+        if self._read_times and (new := [record for record in undated if not record.read]):
             applied = applied_offsets((await self._store.changelog.progress())[streams])
             # After a rebalance, another agent may have dated and stored them already.
             if any(record.offset < applied.get(record.partition, 0) for record in new):
                 raise Behind
-            await self.read_times.note(batch.topic, new, now)
+            await self._read_times.note(batch.topic, new, now)
 
 
 async def reject(broker: Broker | None, topic: str, refused: list[Refusal]) -> list[Rejection]:
     """Put the records on the rejected topic, and return what the store keeps of them."""
-    rejections, letters = [], []
+    rejections, dead_letters = [], []
     for record, reason in refused:
         where = {"topic": topic, "partition": record.partition, "offset": record.offset}
         rejections.append(Rejection.of(reason, topic, record.partition, record.offset))
@@ -117,7 +132,7 @@ async def reject(broker: Broker | None, topic: str, refused: list[Refusal]) -> l
         # Cut again, since each replacement character takes three bytes.
         text = (record.value or b"")[:_REJECTED_VALUE_BYTES].decode(errors="replace")
         value = text.encode()[:_REJECTED_VALUE_BYTES].decode(errors="ignore")
-        letters.append((b"", msgspec.json.encode({"reason": reason, **where, "value": value})))
-    if broker and letters:
-        await broker.publish(broker.topics.rejected, letters)
+        dead_letters.append((b"", msgspec.json.encode({"reason": reason, **where, "value": value})))
+    if broker and dead_letters:
+        await broker.publish(broker.topics.rejected, dead_letters)
     return rejections

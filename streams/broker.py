@@ -80,19 +80,19 @@ class Address:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 yield
 
-    async def greet(self) -> None:
-        """Raise with the cause if no broker lets us in. The client's own start hides it."""
+    async def check_connection(self) -> None:
+        """Raise with the cause if no broker accepts us. The client's own start hides it."""
         options = self.client_options()
         hosts = collect_hosts(options.pop("bootstrap_servers"))
-        greetings = [self._greet(host, port, options) for host, port, _ in hosts]
+        attempts = [self._try_host(host, port, options) for host, port, _ in hosts]
         problems = []
-        for greeting in asyncio.as_completed(greetings):
-            if not (problem := await greeting):
+        for attempt in asyncio.as_completed(attempts):
+            if not (problem := await attempt):
                 return
             problems.append(problem)
         raise min(problems, key=lambda problem: isinstance(problem, Unavailable))
 
-    async def _greet(self, host: str, port: int, options: dict[str, Any]) -> MatineeError | None:
+    async def _try_host(self, host: str, port: int, options: dict[str, Any]) -> MatineeError | None:
         where = f"Kafka at {host}:{port}"
         try:
             connection = await create_conn(host, port, **options)

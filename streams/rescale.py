@@ -48,7 +48,7 @@ class Rescaler:
         await self._validator.refresh()
         recovered = await self._take_refused(self._broker, former) if self._broker else 0
         if await self._store.models.reports():
-            await self._store.models.ask()
+            await self._store.models.request_training()
         await self._store.scales.finish(former, recovered)
 
     async def _take_refused(self, broker: Broker, former: list[Scale]) -> int:

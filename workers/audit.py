@@ -218,9 +218,7 @@ class Auditor:
         catalogue = self._store.catalogue
         while True:
             progress, stored = await catalogue.get(ids)
-            numbers = serving.state.items.find(ids).tolist()
-            served = [serving.state.catalogue[number] for number in numbers if number >= 0]
-            entries = {entry.item: entry for entry in served if entry} | stored
+            entries = serving.entries(ids) | stored
             if await catalogue.put(list(entries.values()), progress):
                 return await catalogue.unhide([item for item in ids if item not in entries])
 

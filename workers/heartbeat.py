@@ -1,4 +1,4 @@
-"""A process's heartbeat, and what it does on hearing how the others stand."""
+"""A process's heartbeat, whose reply gives it its shards, its model and how far to trim."""
 
 import asyncio
 from collections.abc import Sequence
@@ -27,10 +27,10 @@ class Heartbeat:
 
     async def run(self) -> None:
         while True:
-            await with_retries(self.beat)
+            await with_retries(self.send)
             await asyncio.sleep(_BEAT_SECONDS)
 
-    async def beat(self) -> None:
+    async def send(self) -> None:
         replica, writer = self._replica, self._writer
         me = Member(self._name, self._roles)
         if replica:

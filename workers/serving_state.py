@@ -10,6 +10,7 @@ import numpy as np
 from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.evaluation.experiments import Experiment, Variant
 from matinee.recommender.live.applier import RecordApplier
+from matinee.recommender.schema.items import Item
 from matinee.recommender.schema.query import ItemList, Query, Ranked
 from matinee.recommender.serving.engine import Engine
 from matinee.store.database import StoreSchema
@@ -102,6 +103,12 @@ class ServingState:
     def has_list(self, items: list[int]) -> list[bool]:
         """Which of these items have a stored list: those that are known and not deleted."""
         return (self.state.item_stats["catalogued"][items] | self.state.listable(items)).tolist()
+
+    def entries(self, ids: list[str]) -> dict[str, Item]:
+        """The catalogue's entries, for those of these ids that have one."""
+        numbers = self.state.items.find(ids).tolist()
+        found = (self.state.catalogue[number] for number in numbers if number >= 0)
+        return {entry.item: entry for entry in found if entry}
 
     def withheld_ids(self) -> set[str]:
         withheld = np.flatnonzero(self.state.item_stats["withheld"])

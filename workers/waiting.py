@@ -3,8 +3,13 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
-from matinee.recommender.schema.errors import Unavailable
+from matinee.recommender.schema.errors import MatineeError, Unavailable
+
+T = TypeVar("T")
+
+_ANSWER_SECONDS = 2
 
 
 class Signal:
@@ -24,8 +29,16 @@ class Signal:
             timer.cancel()
 
 
+async def if_answered(question: Awaitable[T]) -> T | None:
+    """None from a server that is down or frozen, which is when monitoring matters most."""
+    try:
+        return await asyncio.wait_for(question, _ANSWER_SECONDS)
+    except (MatineeError, TimeoutError):
+        return None
+
+
 async def until(condition: Callable[[], Awaitable[bool]], seconds: float, failure: str) -> None:
-    """Ask often at first and less often later, so that a wait overshoots by about a tenth."""
+    """Poll often at first and less often later, so that a wait overshoots by about a tenth."""
     started = time.monotonic()
     while not await condition():
         waited = time.monotonic() - started

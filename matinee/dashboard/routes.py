@@ -1,14 +1,17 @@
-"""The dashboard's page and assets, and the one question that only it asks."""
+"""The dashboard's page and assets, and the routes that feed only it."""
 
 from pathlib import Path
 
 import msgspec
 import numpy as np
-from litestar import Request, Response, get
+from litestar import Response, get
 from litestar.exceptions import NotFoundException
-from litestar.params import FromPath
+from litestar.handlers import HTTPRouteHandler
+from litestar.params import FromPath, FromQuery
 
-from matinee.http.dependencies import Count, operations
+from matinee.http.parameters import Count
+from matinee.service.history import SAMPLE_SECONDS, Sample, SampleHistory
+from matinee.workers.replica import Replica
 
 _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir()}
 _TYPES = {
@@ -34,6 +37,13 @@ class RecentUsers(msgspec.Struct):
     users: list[str]
 
 
+class SampleList(msgspec.Struct):
+    """Oldest first, `interval` seconds apart."""
+
+    interval: float
+    samples: list[Sample]
+
+
 def _file(name: str) -> Response[bytes]:
     path = _FILES.get(name)
     if path is None or path.suffix not in _TYPES:
@@ -51,12 +61,17 @@ async def asset(name: FromPath[str]) -> Response[bytes]:
     return _file(name)
 
 
-@get("/v1/recent-users")
-async def recent_users(request: Request, n: Count = 10) -> RecentUsers:
-    """Some users to look at: those that this process has met last."""
-    state = operations(request).serving.state
-    numbers = np.flatnonzero(state.standing[: len(state.users)])[::-1][:n]
-    return RecentUsers([state.users.ids[number] for number in numbers.tolist()])
+def routes(replica: Replica, samples: SampleHistory) -> list[HTTPRouteHandler]:
+    @get("/v1/recent-users")
+    async def recent_users(n: Count = 10) -> RecentUsers:
+        """Some users to look at: those that this process has met last."""
+        state = replica.serving.state
+        numbers = np.flatnonzero(state.standing[: len(state.users)])[::-1][:n]
+        return RecentUsers([state.users.ids[number] for number in numbers.tolist()])
 
+    @get("/v1/history")
+    async def history(since: FromQuery[float] = 0) -> SampleList:
+        """Throughput, lag and freshness after the Unix time `since`, for up to an hour back."""
+        return SampleList(SAMPLE_SECONDS, samples.since(since))
 
-ROUTES = [page, asset, recent_users]
+    return [page, asset, recent_users, history]

@@ -1,17 +1,21 @@
 """A URL's parameters: refusing unknown ones, and reading a query from them."""
 
 from functools import cache
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from litestar import Request
 from litestar.handlers import HTTPRouteHandler
+from litestar.params import QueryParameter
 
-from matinee.http.dependencies import operations
+from matinee.recommender.live.state import State
+from matinee.recommender.schema import limits
 from matinee.recommender.schema.decoding import decode, unknown_name
 from matinee.recommender.schema.errors import BadInput
 
 T = TypeVar("T")
+IdParameter = Annotated[str, QueryParameter(min_length=1, max_length=limits.ID_BYTES)]
+Count = Annotated[int, QueryParameter(ge=1, le=limits.LIST_LENGTH)]
 
 AS_JSON = ("ratings", "prefer", "where")
 _LISTS = ("users", "exclude", "attributes")
@@ -34,8 +38,8 @@ def _names(handler: HTTPRouteHandler) -> frozenset[str]:
     return frozenset(handler.parsed_fn_signature.parameters) - {"request"}
 
 
-def query_in_url(request: Request, kind: type[T]) -> T:
-    state, fields = operations(request).serving.state, dict[str, Any]()
+def query_in_url(request: Request, state: State, kind: type[T]) -> T:
+    fields: dict[str, Any] = {}
     for name, value in request.query_params.multi_items():
         if name in _LISTS:
             known = state.users if name == "users" else state.items

@@ -5,19 +5,20 @@ from typing import Annotated, Any
 import msgspec
 from litestar import Request, get, post
 from litestar.exceptions import NotFoundException
+from litestar.handlers import HTTPRouteHandler
 from litestar.params import FromQuery, QueryParameter
 
 from matinee.http.access import is_read_only
 from matinee.http.bodies import body_of
-from matinee.http.dependencies import Count, IdParameter, operations
-from matinee.http.parameters import query_in_url
+from matinee.http.parameters import Count, IdParameter, query_in_url
 from matinee.recommender.content.search import Found, find_titles
 from matinee.recommender.content.similar import similar
 from matinee.recommender.ranking.explain import without_opinions
 from matinee.recommender.schema.decoding import decode
 from matinee.recommender.schema.items import Item
 from matinee.recommender.schema.query import ItemList, Prediction, Query, SimilarQuery, Why
-from matinee.workers.serving_state import HistoryEntry
+from matinee.workers.replica import Replica
+from matinee.workers.serving_state import HistoryEntry, ServingState
 
 _QUERY, _SIMILAR = msgspec.json.Decoder(Query), msgspec.json.Decoder(SimilarQuery)
 _QUERY_BYTES = 8 * 1024 * 1024
@@ -44,105 +45,94 @@ class UserDetails(msgspec.Struct):
     history: list[HistoryEntry]
 
 
-@get("/v1/recommendations", opt={"query": Query})
-async def get_recommendations(request: Request) -> ItemList:
-    """A fresh list. Repeat `users` and `exclude`; give `ratings`, `prefer` and `where` as JSON."""
-    return _recommend(request, query_in_url(request, Query))
+def routes(replica: Replica) -> list[HTTPRouteHandler]:
+    @get("/v1/recommendations", opt={"query": Query})
+    async def get_recommendations(request: Request) -> ItemList:
+        """A fresh list. Repeat `users` and `exclude`; `ratings`, `prefer` and `where` are JSON."""
+        serving = replica.serving
+        return _recommend(request, serving, query_in_url(request, serving.state, Query))
+
+    @post("/v1/recommendations", status_code=200, opt={"body": Query})
+    async def post_recommendations(request: Request) -> ItemList:
+        """A fresh list, for the whole query as JSON."""
+        body = await body_of(request, _QUERY_BYTES)
+        return _recommend(request, replica.serving, decode(_QUERY, body or b"{}", _QUERY_BYTES))
+
+    @get("/v1/similar", opt={"query": SimilarQuery})
+    async def get_similar(request: Request) -> ItemList:
+        """The item's nearest. Repeat `attributes` and `exclude`, and give `where` as JSON."""
+        return _similar(replica.serving, query_in_url(request, replica.serving.state, SimilarQuery))
+
+    @post("/v1/similar", status_code=200, opt={"body": SimilarQuery})
+    async def post_similar(request: Request) -> ItemList:
+        """The item's nearest, for the whole query as JSON."""
+        body = await body_of(request, _QUERY_BYTES)
+        return _similar(replica.serving, decode(_SIMILAR, body, _QUERY_BYTES))
+
+    @get("/v1/predict")
+    async def predict(
+        item: IdParameter, user: FromQuery[str | None] = None, method: FromQuery[str] = "rsvd"
+    ) -> Prediction:
+        """A predicted rating. With no user, the item's mean, or an estimate from its attributes."""
+        return replica.serving.engine.predict(user, item, method)
+
+    @get("/v1/why")
+    async def why(user: IdParameter, item: IdParameter) -> Why:
+        """Why the item is, or is not, on the user's hybrid list."""
+        serving = replica.serving
+        return serving.engines[serving.variant_config(user).model].why(user, item)
+
+    @get("/v1/search")
+    async def search(
+        q: Annotated[str, QueryParameter(max_length=2000)], n: Count = 10
+    ) -> SearchResult:
+        """Items by title."""
+        serving = replica.serving
+        return SearchResult(serving.number_of(q) is not None, find_titles(serving.content, q, n))
+
+    @get("/v1/items", raises=[NotFoundException])
+    async def item_facts(item: IdParameter) -> ItemDetails:
+        """An item's catalogue entry, and how many users have an event for it."""
+        serving = replica.serving
+        if (number := serving.number_of(item)) is None:
+            raise NotFoundException("there is no such item")
+        stats = serving.state.item_stats[number]
+        entry = serving.state.catalogue[number] or Item(item, deleted=bool(stats["withheld"]))
+        return ItemDetails(entry.visible(), int(stats["count"]))
+
+    @get("/v1/users")
+    async def user_facts(user: IdParameter, n: Count = 100) -> UserDetails:
+        """What stands for a user, newest first."""
+        serving = replica.serving
+        events, history = serving.history(user, n)
+        return UserDetails(user, events, serving.variant_config(user).variant, history)
+
+    return [
+        get_recommendations,
+        post_recommendations,
+        get_similar,
+        post_similar,
+        predict,
+        why,
+        search,
+        item_facts,
+        user_facts,
+    ]
 
 
-@post("/v1/recommendations", status_code=200, opt={"body": Query})
-async def post_recommendations(request: Request) -> ItemList:
-    """A fresh list, for the whole query as JSON."""
-    body = await body_of(request, _QUERY_BYTES)
-    return _recommend(request, decode(_QUERY, body or b"{}", _QUERY_BYTES))
-
-
-def _recommend(request: Request, query: Query) -> ItemList:
-    found = operations(request).serving.recommend(query)
+def _recommend(request: Request, serving: ServingState, query: Query) -> ItemList:
+    found = serving.recommend(query)
     if query.explain and query.members and is_read_only(request.scope):
         for entry in found.items:
             entry.because = without_opinions(entry.because or [])
     return found
 
 
-@get("/v1/similar", opt={"query": SimilarQuery})
-async def get_similar(request: Request) -> ItemList:
-    """The item's nearest. Repeat `attributes` and `exclude`, and give `where` as JSON."""
-    return _similar(request, query_in_url(request, SimilarQuery))
-
-
-@post("/v1/similar", status_code=200, opt={"body": SimilarQuery})
-async def post_similar(request: Request) -> ItemList:
-    """The item's nearest, for the whole query as JSON."""
-    return _similar(request, decode(_SIMILAR, await body_of(request, _QUERY_BYTES), _QUERY_BYTES))
-
-
-def _similar(request: Request, query: SimilarQuery) -> ItemList:
-    serving, names = operations(request).serving, [n.strip() for n in query.attributes if n.strip()]
+def _similar(serving: ServingState, query: SimilarQuery) -> ItemList:
+    names = [name.strip() for name in query.attributes if name.strip()]
     filters: dict[str, Any] = {
-        "where": query.where,
-        "exclude": query.exclude,
-        "offset": query.offset,
+        name: getattr(query, name) for name in ("where", "exclude", "offset")
     }
     return serving.stamped(
         similar(serving.content, str(query.item), query.n, query.by, names, **filters)
     )
-
-
-@get("/v1/predict")
-async def predict(
-    request: Request,
-    item: IdParameter,
-    user: FromQuery[str | None] = None,
-    method: FromQuery[str] = "rsvd",
-) -> Prediction:
-    """A predicted rating. With no user, the item's mean, or an estimate from its attributes."""
-    return operations(request).serving.engine.predict(user, item, method)
-
-
-@get("/v1/why")
-async def why(request: Request, user: IdParameter, item: IdParameter) -> Why:
-    """Why the item is, or is not, on the user's hybrid list."""
-    serving = operations(request).serving
-    return serving.engines[serving.variant_config(user).model].why(user, item)
-
-
-@get("/v1/search")
-async def search(
-    request: Request, q: Annotated[str, QueryParameter(max_length=2000)], n: Count = 10
-) -> SearchResult:
-    """Items by title."""
-    serving = operations(request).serving
-    return SearchResult(serving.number_of(q) is not None, find_titles(serving.content, q, n))
-
-
-@get("/v1/items", raises=[NotFoundException])
-async def item_facts(request: Request, item: IdParameter) -> ItemDetails:
-    """An item's catalogue entry, and how many users have an event for it."""
-    serving = operations(request).serving
-    if (number := serving.number_of(item)) is None:
-        raise NotFoundException("there is no such item")
-    stats = serving.state.item_stats[number]
-    entry = serving.state.catalogue[number] or Item(item, deleted=bool(stats["withheld"]))
-    return ItemDetails(entry.visible(), int(stats["count"]))
-
-
-@get("/v1/users")
-async def user_facts(request: Request, user: IdParameter, n: Count = 100) -> UserDetails:
-    """What stands for a user, newest first."""
-    serving = operations(request).serving
-    events, history = serving.history(user, n)
-    return UserDetails(user, events, serving.variant_config(user).variant, history)
-
-
-ROUTES = [
-    get_recommendations,
-    post_recommendations,
-    get_similar,
-    post_similar,
-    predict,
-    why,
-    search,
-    item_facts,
-    user_facts,
-]

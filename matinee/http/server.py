@@ -1,34 +1,31 @@
 """The web server."""
 
-import asyncio
 import contextlib
 import logging
 import socket
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from importlib.metadata import version
+from time import perf_counter
 from typing import Any
 
 import uvicorn
 from litestar import Litestar, Request, Response, get
-from litestar.datastructures import State
 from litestar.exceptions import HTTPException
+from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig, spec
+from litestar.types import AfterExceptionHookHandler
 
-from matinee.dashboard import routes as dashboard
-from matinee.http import admin_routes, monitoring_routes, read_routes, write_routes
 from matinee.http.access import ApiKeys, Guard
 from matinee.http.bodies import TooLarge
 from matinee.http.parameters import refuse_unknown
 from matinee.http.schema import openapi
 from matinee.recommender.schema.errors import BadInput, MatineeError, Unavailable
-from matinee.service.components import Components
-from matinee.service.history import SampleHistory
 from matinee.service.metrics import RequestMetrics
-from matinee.service.operations import BadRecord, Operations
-from matinee.service.watchdog import Watchdog
+from matinee.service.writes import BadRecord
 
 log = logging.getLogger(__name__)
 
+_METHODS = frozenset({"GET", "POST", "PUT", "DELETE"})
 _STATUSES = ((TooLarge, 413), (BadInput, 400), (Unavailable, 503), (MatineeError, 409))
 
 
@@ -53,19 +50,37 @@ def _refusal(request: Request, error: Exception) -> Response:
     return Response({"error": "the service failed: see its log"}, status_code=500)
 
 
-def _application(parts: Components, state: dict[str, Any]) -> Litestar:
-    routes: list[Any] = [schema, *monitoring_routes.EVERY_ROLE_ROUTES]
-    if parts.serves:
-        routes += admin_routes.VIEW_ROUTES
-    if "api" in parts.settings.roles:
-        routes += [*read_routes.ROUTES, *write_routes.ROUTES, *admin_routes.ROUTES]
-        routes += [*monitoring_routes.ROUTES, *dashboard.ROUTES]
+class _Timing:
+    """ASGI middleware. Paths other than `routes` share one label, so labels stay bounded."""
+
+    def __init__(self, app: Any, requests: RequestMetrics, routes: Container[str]) -> None:
+        self._app, self._requests, self._routes = app, requests, routes
+
+    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        method, path, started, status = scope["method"], scope["path"], perf_counter(), 500
+
+        def noting(message: dict[str, Any]) -> Any:
+            nonlocal status
+            status = message.get("status", status)
+            return send(message)
+
+        try:
+            await self._app(scope, receive, noting)
+        finally:
+            self._requests.observe(
+                method if method in _METHODS else "other",
+                path if path in self._routes else "other",
+                status,
+                perf_counter() - started,
+            )
+
+
+def _application(routes: list[HTTPRouteHandler], on_error: AfterExceptionHookHandler) -> Litestar:
     return Litestar(
-        routes,
-        state=State({"operations": Operations(parts), **state}),
+        [schema, *routes],
         exception_handlers={Exception: _refusal},
         before_request=refuse_unknown,
-        after_exception=[write_routes.count_refusal],
+        after_exception=[on_error],
         logging_config=None,
         request_max_body_size=None,
         openapi_config=OpenAPIConfig(
@@ -89,12 +104,15 @@ class _Server(uvicorn.Server):
 
 
 async def serve_http(
-    parts: Components, watchdog: Watchdog, keys: ApiKeys, listener: socket.socket
+    routes: list[HTTPRouteHandler],
+    on_error: AfterExceptionHookHandler,
+    requests: RequestMetrics,
+    keys: ApiKeys,
+    listener: socket.socket,
 ) -> None:
-    requests, history = RequestMetrics(), SampleHistory(parts)
-    app = _application(parts, {"watchdog": watchdog, "requests": requests, "history": history})
+    app = _application(routes, on_error)
     config = uvicorn.Config(
-        monitoring_routes.Timing(Guard(app, keys), requests, {route.path for route in app.routes}),
+        _Timing(Guard(app, keys), requests, {route.path for route in app.routes}),
         interface="asgi3",
         http="httptools",
         ws="none",
@@ -105,5 +123,4 @@ async def serve_http(
         proxy_headers=False,
         timeout_keep_alive=75,
     )
-    sampling = [history.run()] if "api" in parts.settings.roles else []
-    await asyncio.gather(_Server(config).serve([listener]), *sampling)
+    await _Server(config).serve([listener])

@@ -1,26 +1,38 @@
-"""The parts that a process runs for its roles, and how they connect."""
+"""The composition root: builds what a process runs for its roles. Only lifecycle.py imports it."""
 
 import asyncio
-import ssl
-from collections.abc import Callable, Coroutine, Iterator
+import socket
+from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
-import msgspec
-
-from matinee.recommender.schema.errors import BadInput
-from matinee.recommender.schema.events import Event
+from matinee.dashboard import routes as dashboard
+from matinee.http import admin_routes, monitoring_routes, read_routes, write_routes
+from matinee.http.access import ApiKeys
+from matinee.http.server import serve_http
+from matinee.service import dumps
+from matinee.service.durability import Durability, DurablePublisher
+from matinee.service.history import SampleHistory
+from matinee.service.metrics import Metrics
+from matinee.service.model_changes import ModelChanges
+from matinee.service.schema_changes import SchemaChanges
+from matinee.service.status import read_status
+from matinee.service.verification import Verifier
+from matinee.service.waits import Waits
+from matinee.service.watchdog import PendingWork, Watchdog
+from matinee.service.writes import Writes
 from matinee.settings import Settings
-from matinee.store.connection import with_retries
 from matinee.store.database import Store
 from matinee.streams.agents import Hooks, Ingest
 from matinee.streams.app import AgentApp
 from matinee.streams.batch import Work
-from matinee.streams.broker import Address, Broker, Topics
+from matinee.streams.broker import Broker, Topics
 from matinee.streams.lookup import Lookup
 from matinee.streams.offsets import OffsetTracker
 from matinee.streams.publishers import ChannelPublisher, KafkaPublisher, Publisher
 from matinee.streams.rescale import Rescaler
 from matinee.streams.validator import EventValidator
+from matinee.workers.audit import Auditor
 from matinee.workers.guest_expiry import GuestExpiry
 from matinee.workers.heartbeat import Heartbeat
 from matinee.workers.list_writer import ListWriter
@@ -30,118 +42,120 @@ from matinee.workers.row_refresh import RowRefresher
 from matinee.workers.trainer import Trainer
 
 
-def kafka_address(settings: Settings) -> Address:
-    assert settings.kafka
-    if bool(settings.kafka_username) != bool(settings.kafka_password):
-        raise BadInput("set both `kafka_username` and `kafka_password`, or neither")
-    tls = None
-    if settings.kafka_tls or settings.kafka_ca_file or settings.kafka_cert_file:
-        try:
-            tls = ssl.create_default_context(cafile=settings.kafka_ca_file)
-            if settings.kafka_cert_file:
-                tls.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file)
-        except OSError as error:
-            raise BadInput(f"cannot read Kafka's TLS files: {error}") from None
-    return Address(
-        settings.kafka,
-        tls,
-        settings.kafka_sasl_mechanism,
-        settings.kafka_username,
-        settings.kafka_password,
-    )
-
-
 class Components:
-    """A trainer alone keeps no view; it has a replica that is never loaded."""
+    """`workers` are to be run once the replica is loaded. A trainer alone has no replica."""
 
     def __init__(
-        self, settings: Settings, name: str, store: Store, redis_url: str, broker: Broker | None
+        self,
+        settings: Settings,
+        name: str,
+        store: Store,
+        redis_url: str,
+        broker: Broker | None,
+        durability: Durability,
     ) -> None:
-        self.settings, self.store, self.broker = settings, store, broker
-        self._redis_url = redis_url
-        self.topics = Topics(settings.namespace)
-        self.runs_agents = "agents" in settings.roles
-        self.serves = self.runs_agents or "api" in settings.roles
+        self._settings, self._store, self._broker = settings, store, broker
+        self._topics = Topics(settings.namespace)
         self.validator = EventValidator(store, broker, settings, settings.first_scale)
-        self.replica = Replica(store, settings, writes_lists=self.runs_agents)
-        self.rows = RowRefresher(self.replica, settings.list_age / 2)
-        self.writer = ListWriter(store, self.replica, settings, name) if self.runs_agents else None
-        self.heartbeat = Heartbeat(
-            store, name, settings.roles, self.replica if self.serves else None, self.writer
-        )
-        self.offset_tracker = (
-            OffsetTracker(store, broker, settings.accept_lost_records) if broker else None
-        )
-        self.lookup: Lookup | None = None
-        self.agents = self._agents(self.writer) if self.writer else None
-        self.publisher: Publisher
-        if broker and self.offset_tracker:
-            self.publisher = KafkaPublisher(broker, self.offset_tracker)
-        elif self.agents:
-            self.publisher = ChannelPublisher(self.agents, store)
+        self.workers: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        self.agents_started = asyncio.Event()
+        self._routes: list[Any] = []
 
-    def _agents(self, writer: ListWriter) -> AgentApp:
-        store, broker, replica, offset_tracker = (
-            self.store,
-            self.broker,
-            self.replica,
-            self.offset_tracker,
+        self.replica = self.agent_offsets = self._agents = None
+        writer = lookup = publisher = pending = None
+        offsets = OffsetTracker(store, broker, settings.accept_lost_records) if broker else None
+        if settings.keeps_replica:
+            replica = self.replica = Replica(store, settings, "agents" in settings.roles)
+            if replica.writes_lists:
+                writer, self.agent_offsets = ListWriter(store, replica, settings, name), offsets
+                if broker:
+                    lookup = Lookup(store, broker, lambda query: replica.serving.recommend(query))
+                self._agents = self._add_agents(replica, writer, offsets, lookup)
+            publisher = self._publisher(offsets, durability)
+            pending = PendingWork(store, replica, writer, publisher, self.agent_offsets)
+            self._add_serving(replica, writer, publisher)
+        if not writer:
+            self.agents_started.set()
+        if "trainer" in settings.roles:
+            self.workers.append(Trainer(store, settings, redis_url).run)
+
+        self.heartbeat = Heartbeat(store, name, settings.roles, self.replica, writer)
+        watchdog = Watchdog(
+            store,
+            durability,
+            self.validator if self.replica else None,
+            pending,
+            writer.compactor if writer else None,
+            private_redis_url=None if settings.redis else redis_url,
         )
-        online_metrics = OnlineMetrics(store, replica, self.settings.quality_samples)
+        self.workers.append(watchdog.run)
+        self._metrics = Metrics(settings, store, watchdog, self.replica, writer, lookup, publisher)
+        self._routes += monitoring_routes.routes(settings, store.redis, watchdog, self._metrics)
+
+    def _add_agents(
+        self,
+        replica: Replica,
+        writer: ListWriter,
+        offsets: OffsetTracker | None,
+        lookup: Lookup | None,
+    ) -> AgentApp:
+        store, broker, topics = self._store, self._broker, self._topics
+        online_metrics = OnlineMetrics(store, replica, self._settings.quality_samples)
         hooks = Hooks(lambda: replica.full_users, writer.backlog.note, online_metrics.observe)
         ingest = Ingest(store, broker, self.validator, hooks)
-        work: dict[str, Work] = {
-            self.topics.ratings: ingest.ratings,
-            self.topics.items: ingest.items,
-        }
-        if not (broker and offset_tracker):
-            return AgentApp(self.settings.namespace, work, None)
+        work: dict[str, Work] = {topics.ratings: ingest.ratings, topics.items: ingest.items}
+        kafka = None
+        if broker and offsets and lookup:
+            work = {topic: offsets.auditing(own) for topic, own in work.items()}
+            work[topics.requests] = lookup.requests
+            kafka = broker.address, partial(ingest.resume, offsets.resume)
+        agents = AgentApp(topics.namespace, work, kafka)
+        rescaler = Rescaler(store, broker, self.validator, lambda: 0 in writer.shards)
+        self.workers += [partial(agents.run, self.agents_started.set), writer.run, rescaler.run]
+        return agents
 
-        async def resume(partitions: list[Any]) -> dict[Any, int]:
-            # An emptied store gets its format and its scale back before any record.
-            await with_retries(store.check)
-            await with_retries(self.validator.declare)
-            offsets = await with_retries(lambda: offset_tracker.resume(partitions))
-            if times := ingest.read_times:
-                await with_retries(lambda: times.load(offsets))
-            return offsets
+    def _publisher(self, offsets: OffsetTracker | None, durability: Durability) -> Publisher:
+        if self._broker and offsets:
+            return KafkaPublisher(self._broker, offsets)
+        assert self._agents
+        return DurablePublisher(ChannelPublisher(self._agents, self._store), durability)
 
-        work = {topic: offset_tracker.auditing(own) for topic, own in work.items()}
-        self.lookup = Lookup(store, broker, lambda query: replica.serving.recommend(query))
-        work[self.topics.requests] = self.lookup.requests
-        return AgentApp(self.settings.namespace, work, (broker.address, resume))
+    def _add_serving(
+        self, replica: Replica, writer: ListWriter | None, publisher: Publisher
+    ) -> None:
+        settings, store, validator = self._settings, self._store, self.validator
+        rows, waits = RowRefresher(replica, settings.list_age / 2), Waits(store, replica, publisher)
+        writes = Writes(store, replica, validator, publisher, self._topics, waits)
+        self.workers += [replica.run, rows.run]
+        if seconds := settings.guest_expiry:
+            prefix, publish = settings.guest_prefix, writes.publish_events
+            self.workers.append(GuestExpiry(store, replica, writer, prefix, seconds, publish).run)
 
-    def tasks(self, agents_started: Callable[[], None]) -> Iterator[Coroutine[Any, Any, None]]:
-        """What runs once the view is loaded."""
-        settings = self.settings
-        if self.serves:
-            yield self.replica.run()
-            yield self.rows.run()
-        if self.agents and self.writer:
-            yield self.agents.run(agents_started)
-            yield (writer := self.writer).run()
-            yield Rescaler(
-                self.store, self.broker, self.validator, lambda: 0 in writer.shards
-            ).run()
-        else:
-            agents_started()
-        if "trainer" in settings.roles:
-            yield Trainer(self.store, settings, self._redis_url).run()
-        if self.serves and settings.guest_expiry:
-            yield GuestExpiry(
-                self.store,
-                self.replica,
-                self.writer,
-                settings.guest_prefix,
-                settings.guest_expiry,
-                self._publish_events,
-            ).run()
+        auditor = Auditor(store, replica, rows, settings, waits.settle)
+        self._routes += admin_routes.replica_routes(
+            settings,
+            partial(read_status, settings, store, replica, validator, publisher, waits),
+            Verifier(
+                store, replica, validator, self._broker, auditor, waits, settings.guest_prefix
+            ),
+        )
+        if "api" in settings.roles:
+            history, models = SampleHistory(store, publisher), ModelChanges(store, replica, waits)
+            schema = SchemaChanges(store.scales, replica, validator, waits)
+            backup = partial(dumps.backup, settings, store, replica, validator)
+            self.workers.append(history.run)
+            self._routes += [
+                *read_routes.routes(replica),
+                *write_routes.routes(writes, waits, schema),
+                *admin_routes.routes(store, replica, waits, models, backup),
+                *dashboard.routes(replica, history),
+            ]
 
-    async def _publish_events(self, events: list[Event]) -> None:
-        records = [(str(event.user).encode(), msgspec.json.encode(event)) for event in events]
-        await self.publisher.publish(self.topics.ratings, records)
+    async def serve_http(self, keys: ApiKeys, listener: socket.socket) -> None:
+        on_error = partial(write_routes.count_refusal, self._store.changelog)
+        await serve_http(self._routes, on_error, self._metrics.requests, keys, listener)
 
     async def leave(self) -> None:
         """Let the other processes take over at once."""
-        leaving = [self.heartbeat.leave(), *([self.agents.leave_group()] if self.agents else [])]
+        leaving = [self.heartbeat.leave(), *([self._agents.leave_group()] if self._agents else [])]
         await asyncio.wait([asyncio.create_task(step) for step in leaving], timeout=3)

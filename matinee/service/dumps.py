@@ -1,4 +1,4 @@
-"""The store written out: the export of what stands, and the backup of everything."""
+"""The store written out: the export of current events, and the backup of everything."""
 
 import asyncio
 import math
@@ -15,7 +15,10 @@ from matinee.recommender.live.state import State
 from matinee.recommender.schema.errors import MatineeError
 from matinee.recommender.schema.events import DEFAULT_TYPES, FORGET, MERGE, RATE, Event
 from matinee.recommender.schema.items import patches_of
-from matinee.service.operations import Operations
+from matinee.settings import Settings
+from matinee.store.database import Store
+from matinee.streams.validator import EventValidator
+from matinee.workers.replica import Replica
 
 _USERS_AT_ONCE = 500
 _ENCODER = msgspec.json.Encoder()
@@ -44,20 +47,18 @@ def _names(names: list[str], numbers: np.ndarray) -> list[str]:
     return [names[number] for number in numbers.tolist()]
 
 
-async def backup(operations: Operations) -> AsyncIterator[bytes]:
-    """JSON Lines: a Header, the items and events as they can be sent again, and a Footer."""
-    store, validator, applier = (
-        operations.store,
-        operations.parts.validator,
-        operations.serving.applier,
-    )
+async def backup(
+    settings: Settings, store: Store, replica: Replica, validator: EventValidator
+) -> AsyncIterator[bytes]:
+    """JSON Lines: a header, the items and events as they can be sent again, and a footer."""
+    applier = replica.serving.applier
     await validator.refresh()
     entries = {
         item.item: _ENCODER.encode_lines(patches_of(item))
         async for items in store.catalogue.scan(stamped=True)
         for item in items
     }
-    shown = operations.settings.shown()
+    shown = settings.shown()
     header = BackupHeader(
         scale=validator.facts.scale,
         types={
@@ -81,12 +82,12 @@ def _events(applier: RecordApplier, profiles: list[tuple[bytes, bytes]]) -> list
     if not applier.can_read(bundle(profiles)):
         raise MatineeError("a stored profile is damaged: run `matinee verify --repair` first")
     kept = [(user, b"".join(applier.compacted(user.decode(), own))) for user, own in profiles]
-    unpacked, kinds = unpack(bundle(kept)), applier.state.event_types
+    unpacked, types = unpack(bundle(kept)), applier.state.event_types
     headers, events = unpacked.headers, []
     for user, about, kind, rating, time in zip(
         _names(unpacked.user_ids, unpacked.user),
         unpacked.ids,
-        _names(kinds.names, kinds.by_code[headers["code"]]),
+        _names(types.names, types.by_code[headers["code"]]),
         # Through text, so that 4.3 stays 4.3.
         headers["rating"].astype(str).astype(float).tolist(),
         (headers["time"] / 1000).tolist(),

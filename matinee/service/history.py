@@ -3,19 +3,15 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable
-from typing import TypeVar
 
 import msgspec
 
-from matinee.recommender.schema.errors import MatineeError
-from matinee.service.components import Components
-
-T = TypeVar("T")
+from matinee.store.database import Store
+from matinee.streams.publishers import Publisher
+from matinee.workers.waiting import if_answered
 
 SAMPLE_SECONDS = 3
 _KEPT_SECONDS = 3600
-_ANSWER_SECONDS = 2
 
 
 class Sample(msgspec.Struct, gc=False):
@@ -27,17 +23,9 @@ class Sample(msgspec.Struct, gc=False):
     freshness: float | None = None
 
 
-async def if_answered(question: Awaitable[T]) -> T | None:
-    """None from a server that is down or frozen, which is when monitoring matters most."""
-    try:
-        return await asyncio.wait_for(question, _ANSWER_SECONDS)
-    except (MatineeError, TimeoutError):
-        return None
-
-
 class SampleHistory:
-    def __init__(self, parts: Components) -> None:
-        self._parts = parts
+    def __init__(self, store: Store, publisher: Publisher) -> None:
+        self._store, self._publisher = store, publisher
         self._samples: deque[Sample] = deque(maxlen=_KEPT_SECONDS // SAMPLE_SECONDS)
         # When the store's records were last counted, and their number.
         self._counted: tuple[float, int] | None = None
@@ -51,18 +39,18 @@ class SampleHistory:
             await asyncio.sleep(SAMPLE_SECONDS)
 
     async def _sample(self) -> Sample:
-        parts, sample = self._parts, Sample(round(time.time(), 3))
-        sent = await if_answered(parts.publisher.everything())
-        progress = await if_answered(parts.store.changelog.progress())
+        sample = Sample(round(time.time(), 3))
+        sent = await if_answered(self._publisher.everything())
+        progress = await if_answered(self._store.changelog.progress())
         if progress is None:
             return sample
         if sent is not None:
-            sample.lag = parts.publisher.lag(sent, progress)
+            sample.lag = self._publisher.lag(sent, progress)
         now, records = time.monotonic(), sum(stream.records for stream in progress)
         then, before = self._counted or (now - SAMPLE_SECONDS, records)
         self._counted = now, records
         sample.records_per_second = round(max(0, records - before) / (now - then), 2)
-        members = await if_answered(parts.store.membership.peek()) or []
+        members = await if_answered(self._store.membership.peek()) or []
         if records > before or any(member.lists_waiting for member in members):
             measured = [member.freshness for member in members if member.freshness is not None]
             sample.freshness = max(measured, default=None)

@@ -1,4 +1,4 @@
-"""Starting a process's parts in order, and stopping them."""
+"""Starting a process's components in order, and stopping them."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,6 @@ import signal
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
-from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -17,13 +16,12 @@ import uvloop
 
 from matinee import private_redis
 from matinee.http.access import access_keys
-from matinee.http.server import serve_http
 from matinee.recommender.schema.errors import BadInput, MatineeError, Unavailable
-from matinee.service.components import Components, kafka_address
-from matinee.service.durability import Durability, DurablePublisher, require_files
+from matinee.service.components import Components
+from matinee.service.durability import Durability, require_files
+from matinee.service.kafka_address import kafka_address
 from matinee.service.logs import set_up_logs
 from matinee.service.warmup import check_methods, warm_serving
-from matinee.service.watchdog import Watchdog
 from matinee.settings import Settings
 from matinee.store.connection import Connection
 from matinee.store.database import Store
@@ -37,7 +35,7 @@ Ready = Callable[[str, str | None], Coroutine[Any, Any, None]]
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 8
+_CONNECT_SECONDS = 8
 
 
 def serve(
@@ -92,9 +90,9 @@ class _Supervisor:
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.append(self._loop.create_task(work))
-        self._tasks[-1].add_done_callback(self._note)
+        self._tasks[-1].add_done_callback(self._on_done)
 
-    def _note(self, task: asyncio.Task[None]) -> None:
+    def _on_done(self, task: asyncio.Task[None]) -> None:
         if task.cancelled():
             self._end(RuntimeError(f"{task.get_coro()} was cancelled"))
         elif error := task.exception():
@@ -114,30 +112,28 @@ class _Supervisor:
 async def _run(
     settings: Settings, redis_url: str, listener: socket.socket, on_ready: Ready | None
 ) -> None:
-    supervisor, parts = _Supervisor(), None
+    supervisor, components = _Supervisor(), None
 
     async def start() -> None:
-        nonlocal parts
+        nonlocal components
         keys = access_keys(settings)
         host, port = listener.getsockname()[:2]
-        parts, durability = await _connect(settings, redis_url, f"{socket.gethostname()}:{port}")
-        if parts.serves:
+        components = await _connect(settings, redis_url, f"{socket.gethostname()}:{port}")
+        if components.replica:
             warm_serving()
-        await _at_start(parts.heartbeat.beat)
-        supervisor.start(parts.heartbeat.run())
-        if parts.serves:
-            await parts.replica.load()
-            await _at_start(parts.heartbeat.beat)
-        # Batches make many short-lived objects, and each collection would scan the view.
+        await _at_start(components.heartbeat.send)
+        supervisor.start(components.heartbeat.run())
+        if components.replica:
+            await components.replica.load()
+            await _at_start(components.heartbeat.send)
+        # Batches make many short-lived objects, and each collection would scan the replica.
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
 
-        private = None if settings.redis else partial(private_redis.is_alive, redis_url)
-        watchdog, started = Watchdog(parts, durability, private), asyncio.Event()
-        for task in (*parts.tasks(started.set), watchdog.run()):
-            supervisor.start(task)
-        await started.wait()
-        supervisor.start(serve_http(parts, watchdog, keys, listener))
+        for run in components.workers:
+            supervisor.start(run())
+        await components.agents_started.wait()
+        supervisor.start(components.serve_http(keys, listener))
         address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         log.info("Running %s at %s", ", ".join(settings.roles), address)
         if on_ready:
@@ -146,13 +142,13 @@ async def _run(
     supervisor.start(start())
     error = await supervisor.ended
     await supervisor.stop()
-    if parts:
-        await parts.leave()
+    if components:
+        await components.leave()
     if error:
         raise error
 
 
-async def _connect(settings: Settings, redis_url: str, name: str) -> tuple[Components, Durability]:
+async def _connect(settings: Settings, redis_url: str, name: str) -> Components:
     redis = Connection(redis_url)
     if settings.redis_is_only_copy:
         await _at_start(lambda: require_files(redis))
@@ -161,30 +157,28 @@ async def _connect(settings: Settings, redis_url: str, name: str) -> tuple[Compo
     await _at_start(lambda: durability.start(settings.accept_lost_records))
     await _at_start(lambda: migrate(store))
     broker = None
-    if settings.kafka and set(settings.roles) != {"trainer"}:
+    if settings.kafka and settings.keeps_replica:
         address, topics = kafka_address(settings), Topics(settings.namespace)
-        await _at_start(address.greet)
+        await _at_start(address.check_connection)
         await _at_start(lambda: prepare_topics(address, topics, settings.partitions))
         broker = Broker(address, topics)
         await broker.start()
-    parts = Components(settings, name, store, redis_url, broker)
-    if settings.redis_is_only_copy:
-        parts.publisher = DurablePublisher(parts.publisher, durability)
-    if parts.serves:
-        facts = await _at_start(parts.validator.declare)
+    components = Components(settings, name, store, redis_url, broker, durability)
+    if components.replica:
+        facts = await _at_start(components.validator.declare)
         if settings.scale and facts.scale not in (None, settings.first_scale):
             raise BadInput(
                 f"this store's scale is fixed at {facts.scale}: leave out --scale, and correct it"
                 " with `matinee rescale` if it is wrong"
             )
-    if parts.offset_tracker and parts.runs_agents:
-        await _at_start(parts.offset_tracker.audit)
-    return parts, durability
+    if components.agent_offsets:
+        await _at_start(components.agent_offsets.audit)
+    return components
 
 
 async def _at_start(step: Callable[[], Awaitable[T]]) -> T:
     """Give a server that is starting beside us a few seconds; a wrong address should not hang."""
-    deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
+    deadline = asyncio.get_running_loop().time() + _CONNECT_SECONDS
     while True:
         try:
             return await step()

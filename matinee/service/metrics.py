@@ -1,4 +1,4 @@
-"""Prometheus metrics, worked out at each scrape from counts that the service keeps anyway."""
+"""Prometheus metrics, computed at each scrape from counts that the service keeps anyway."""
 
 import asyncio
 import time
@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import accumulate
+from typing import get_args
 
 import psutil
 from prometheus_client import generate_latest
@@ -20,15 +21,19 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from matinee.service.components import Components
-from matinee.service.history import if_answered
 from matinee.service.watchdog import Watchdog
+from matinee.settings import Role, Settings
+from matinee.store.database import Store
 from matinee.store.membership import Member
 from matinee.store.models import Report
 from matinee.store.quality import Hour
+from matinee.streams.lookup import Lookup
+from matinee.streams.publishers import Publisher
+from matinee.workers.list_writer import ListWriter
+from matinee.workers.replica import Replica
+from matinee.workers.waiting import if_answered
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0)
-_ROLES = ("agents", "trainer", "api")
 _DAY_SECONDS = 86_400
 
 # One value, or a value for each value of one label.
@@ -45,7 +50,7 @@ class RequestMetrics:
             lambda: [0] * (len(_BUCKETS) + 1)
         )
 
-    def note(self, method: str, route: str, status: int, seconds: float) -> None:
+    def observe(self, method: str, route: str, status: int, seconds: float) -> None:
         self._statuses[method, route, status] += 1
         self._seconds[method, route] += seconds
         self._buckets[method, route][bisect_left(_BUCKETS, seconds)] += 1
@@ -76,10 +81,85 @@ class _Scrape(Collector):
         return self.metrics
 
 
-async def scrape(parts: Components, watchdog: Watchdog, requests: RequestMetrics) -> bytes:
-    """What a server that is down would have told is left out, and its `up` gauge is 0."""
-    shared = await _of_servers(parts)
-    return generate_latest(_Scrape([*_of_process(parts, watchdog), *requests.metrics(), *shared]))
+class Metrics:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        watchdog: Watchdog,
+        replica: Replica | None,
+        writer: ListWriter | None,
+        lookup: Lookup | None,
+        publisher: Publisher | None,
+    ) -> None:
+        self._settings, self._store, self._watchdog = settings, store, watchdog
+        self._replica, self._writer, self._lookup = replica, writer, lookup
+        self._publisher, self.requests = publisher, RequestMetrics()
+
+    async def scrape(self) -> bytes:
+        """The metrics of a server that is down are left out, and its `up` gauge is 0."""
+        shared = await self._of_servers()
+        return generate_latest(_Scrape([*self._of_process(), *self.requests.metrics(), *shared]))
+
+    def _of_process(self) -> Iterator[Metric]:
+        process = psutil.Process()
+        about = {"version": version("matinee"), "roles": ",".join(self._settings.roles)}
+        yield InfoMetricFamily("matinee_build", "This process's release and roles.", about)
+        yield _metric(
+            "matinee_healthy", "1 while /healthz answers 200.", not self._watchdog.problem
+        )
+        yield _metric("process_resident_memory_bytes", "Memory in use.", process.memory_info().rss)
+        yield _metric("process_cpu_seconds_total", "CPU time used.", sum(process.cpu_times()[:2]))
+        yield _metric("process_start_time_seconds", "When it started.", process.create_time())
+        if self._replica:
+            serving = self._replica.serving
+            totals = serving.state.totals
+            yield _metric("matinee_users", "Users with an event that stands.", totals["users"])
+            yield _metric("matinee_ratings", "Events that stand.", totals["events"])
+            yield _metric(
+                "matinee_model_version", "The model that this process serves.", serving.model
+            )
+        if writer := self._writer:
+            yield _metric("matinee_lists_written_total", "Lists written to Redis.", writer.written)
+            if writer.freshness is not None:
+                meaning = "Time from the latest events' sending to their lists being written."
+                yield _metric("matinee_freshness_seconds", meaning, writer.freshness)
+        if lookup := self._lookup:
+            yield _metric("matinee_lookups_total", "Lookup requests.", ("outcome", lookup.outcomes))
+
+    async def _of_servers(self) -> list[Metric]:
+        store, publisher, now = self._store, self._publisher, time.time()
+        sending = publisher.everything() if publisher else asyncio.sleep(0)
+        sent, progress, members, reports, hours, outside = await asyncio.gather(
+            if_answered(sending),
+            if_answered(store.changelog.progress()),
+            if_answered(store.membership.peek()),
+            if_answered(store.models.reports()),
+            if_answered(store.quality.hours(now)),
+            if_answered(store.scales.outside()),
+        )
+        found = [_metric("matinee_redis_up", "1 if Redis answered.", progress is not None)]
+        if publisher and self._settings.kafka:
+            found.append(_metric("matinee_kafka_up", "1 if Kafka answered.", sent is not None))
+        if progress is not None:
+            records, rejected = sum(p.records for p in progress), sum(p.rejected for p in progress)
+            found.append(_metric("matinee_records_total", "Records that the store took.", records))
+            found.append(_metric("matinee_rejected_records_total", "Records refused.", rejected))
+            meaning = "The share of recent ratings refused for the scale, once that is steady."
+            share = outside.share if outside else 0
+            found.append(_metric("matinee_ratings_outside_scale_ratio", meaning, share))
+            if publisher and sent is not None:
+                lag = publisher.lag(sent, progress)
+                found.append(
+                    _metric("matinee_lag_records", "Records sent and not yet applied.", lag)
+                )
+        if members is not None:
+            found.append(_of_members(members))
+        if reports is not None:
+            found += _of_trainings(reports)
+        if hours is not None:
+            found += _of_quality([hour for hour in hours if hour.start > now - _DAY_SECONDS])
+        return found
 
 
 def _metric(name: str, meaning: str, values: Values) -> Metric:
@@ -93,65 +173,8 @@ def _metric(name: str, meaning: str, values: Values) -> Metric:
     return family
 
 
-def _of_process(parts: Components, watchdog: Watchdog) -> Iterator[Metric]:
-    settings, process = parts.settings, psutil.Process()
-    about = {"version": version("matinee"), "roles": ",".join(settings.roles)}
-    yield InfoMetricFamily("matinee_build", "This process's release and roles.", about)
-    yield _metric("matinee_healthy", "1 while /healthz answers 200.", not watchdog.problem)
-    yield _metric("process_resident_memory_bytes", "Memory in use.", process.memory_info().rss)
-    yield _metric("process_cpu_seconds_total", "CPU time used.", sum(process.cpu_times()[:2]))
-    yield _metric("process_start_time_seconds", "When it started.", process.create_time())
-    if parts.serves:
-        serving = parts.replica.serving
-        totals = serving.state.totals
-        yield _metric("matinee_users", "Users with an event that stands.", totals["users"])
-        yield _metric("matinee_ratings", "Events that stand.", totals["events"])
-        yield _metric("matinee_model_version", "The model that this process serves.", serving.model)
-    if writer := parts.writer:
-        yield _metric("matinee_lists_written_total", "Lists written to Redis.", writer.written)
-        if writer.freshness is not None:
-            meaning = "Time from the latest events' sending to their lists being written."
-            yield _metric("matinee_freshness_seconds", meaning, writer.freshness)
-    if lookup := parts.lookup:
-        yield _metric("matinee_lookups_total", "Lookup requests.", ("outcome", lookup.outcomes))
-
-
-async def _of_servers(parts: Components) -> list[Metric]:
-    store, now = parts.store, time.time()
-    # A trainer alone has no inlet.
-    sending = parts.publisher.everything() if parts.serves else asyncio.sleep(0)
-    sent, progress, members, reports, hours, outside = await asyncio.gather(
-        if_answered(sending),
-        if_answered(store.changelog.progress()),
-        if_answered(store.membership.peek()),
-        if_answered(store.models.reports()),
-        if_answered(store.quality.hours(now)),
-        if_answered(store.scales.outside()),
-    )
-    found = [_metric("matinee_redis_up", "1 if Redis answered.", progress is not None)]
-    if parts.broker:
-        found.append(_metric("matinee_kafka_up", "1 if Kafka answered.", sent is not None))
-    if progress is not None:
-        records, rejected = sum(p.records for p in progress), sum(p.rejected for p in progress)
-        found.append(_metric("matinee_records_total", "Records that the store took.", records))
-        found.append(_metric("matinee_rejected_records_total", "Records refused.", rejected))
-        meaning = "The share of recent ratings refused for the scale, once that is steady."
-        share = outside.share if outside else 0
-        found.append(_metric("matinee_ratings_outside_scale_ratio", meaning, share))
-        if sent is not None:
-            lag = parts.publisher.lag(sent, progress)
-            found.append(_metric("matinee_lag_records", "Records sent and not yet applied.", lag))
-    if members is not None:
-        found.append(_of_members(members))
-    if reports is not None:
-        found += _of_trainings(reports)
-    if hours is not None:
-        found += _of_quality([hour for hour in hours if hour.start > now - _DAY_SECONDS])
-    return found
-
-
 def _of_members(members: list[Member]) -> Metric:
-    counts = {role: sum(role in member.roles for member in members) for role in _ROLES}
+    counts = {role: sum(role in member.roles for member in members) for role in get_args(Role)}
     return _metric("matinee_processes", "Living processes with each role.", ("role", counts))
 
 

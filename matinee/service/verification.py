@@ -8,9 +8,13 @@ from matinee.recommender.live.codec import bundle, type_code, unpack
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.events import FORGET
 from matinee.recommender.schema.items import Item
-from matinee.service.operations import Operations
+from matinee.service.waits import Waits
+from matinee.store.database import Store
+from matinee.streams.broker import Broker
 from matinee.streams.replay import TopicReplay
+from matinee.streams.validator import EventValidator
 from matinee.workers.audit import Auditor
+from matinee.workers.replica import Replica
 
 _SHOWN = 1000
 _AT_ONCE = 200
@@ -25,36 +29,53 @@ class Verdict(msgspec.Struct):
     remaining: int
 
 
-async def verify(operations: Operations, log: bool, repair: bool) -> Verdict:
-    found = left = await _check(operations, log, repair)
-    if repair and found:
-        # Mending profiles can show lists to be wrong, so it takes a second pass.
-        left = await _check(operations, log, repair) and await _check(operations, log, False)
-    return Verdict(not left, len(found), found[:_SHOWN], len(left))
+class Verifier:
+    def __init__(
+        self,
+        store: Store,
+        replica: Replica,
+        validator: EventValidator,
+        broker: Broker | None,
+        auditor: Auditor,
+        waits: Waits,
+        guest_prefix: str,
+    ) -> None:
+        self._store, self._replica, self._validator = store, replica, validator
+        self._broker, self._auditor, self._waits = broker, auditor, waits
+        self._guest_prefix = guest_prefix
 
+    async def verify(self, log: bool, repair: bool) -> Verdict:
+        found = left = await self._check(log, repair)
+        if repair and found:
+            # Repairing profiles can show lists to be wrong, so it takes a second pass.
+            left = await self._check(log, repair) and await self._check(log, False)
+        return Verdict(not left, len(found), found[:_SHOWN], len(left))
 
-async def _check(operations: Operations, log: bool, repair: bool) -> list[str]:
-    parts = operations.parts
-    auditor = Auditor(parts.store, parts.replica, parts.rows, parts.settings, operations.settle)
-    differences = await _LogCheck(operations).run(repair) if log else []
-    findings = await auditor.audit()
-    if repair and findings.differences:
-        await auditor.repair(findings)
-    return differences + findings.differences
+    async def _check(self, log: bool, repair: bool) -> list[str]:
+        differences = await self._check_log(repair) if log else []
+        findings = await self._auditor.audit()
+        if repair and findings.differences:
+            await self._auditor.repair(findings)
+        return differences + findings.differences
 
-
-class _LogCheck:
-    def __init__(self, operations: Operations) -> None:
-        if not operations.parts.broker:
+    async def _check_log(self, repair: bool) -> list[str]:
+        if not self._broker:
             raise BadInput("--log replays Kafka's topics, and this service runs without Kafka")
-        self._operations, self._store = operations, operations.store
-        self._replay = TopicReplay(operations.parts.broker, operations.parts.validator.rules)
+        replay = TopicReplay(self._broker, self._validator.rules)
+        await self._waits.settle()
+        await replay.read()
+        replay.complete &= not await self._store.has_lost_records()
+        await self._waits.settle()
+        comparison = _LogComparison(self._store, self._replica, replay, self._guest_prefix)
+        return await comparison.run(repair)
+
+
+class _LogComparison:
+    def __init__(self, store: Store, replica: Replica, replay: TopicReplay, prefix: str) -> None:
+        self._store, self._replica, self._replay = store, replica, replay
+        self._guest_prefix = prefix
 
     async def run(self, repair: bool) -> list[str]:
-        await self._operations.settle()
-        await self._replay.read()
-        self._replay.complete &= not await self._store.has_lost_records()
-        await self._operations.settle()
         users, items = await self._profiles(), await self._items()
         differences = [
             *(f"user {user.decode()}: the profile differs from the topic" for user, _, _ in users),
@@ -82,7 +103,7 @@ class _LogCheck:
         return differing
 
     def _differing(self, profiles: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes, bytes]]:
-        applier, replay, differing = self._operations.serving.applier, self._replay, []
+        applier, replay, differing = self._replica.serving.applier, self._replay, []
         for user, stored in profiles:
             logged = bytes(replay.profiles.get(user, b""))
             if stored == logged:
@@ -100,7 +121,7 @@ class _LogCheck:
 
     def _holds(self, user: bytes, stored: list[bytes], right: list[bytes]) -> bool:
         """A guest's events may have been erased with one account before a merge into the next."""
-        applier = self._operations.serving.applier
+        applier = self._replica.serving.applier
         number = applier.state.users.numbers.get(user.decode(), -1)
         if len(applier.identities.merges.get(number, ())) > 1 and applier.is_forgotten(number):
             return set(stored) <= set(right)
@@ -123,8 +144,7 @@ class _LogCheck:
 
     def _is_expired_guest(self, user: bytes, profile: bytes) -> bool:
         codes = unpack(bundle([(b"", profile)])).headers["code"].tolist()
-        prefix = self._operations.settings.guest_prefix
-        return user.decode().startswith(prefix) and codes == [type_code(FORGET)]
+        return user.decode().startswith(self._guest_prefix) and codes == [type_code(FORGET)]
 
     async def _items(self) -> list[Item]:
         """The right entry for each item that differs. Nothing, if the catalogue has moved on."""

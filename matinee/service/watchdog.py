@@ -1,16 +1,23 @@
-"""Whether a process is well, and ending it when it cannot get well."""
+"""Health checks, and ending a process that is stuck."""
 
 import asyncio
 import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from typing import Any
 
+from matinee import private_redis
 from matinee.recommender.schema.errors import MatineeError, Unavailable
-from matinee.service.components import Components
 from matinee.service.durability import Durability
+from matinee.store.database import Store
 from matinee.store.membership import reached
+from matinee.streams.offsets import OffsetTracker
+from matinee.streams.publishers import Publisher
+from matinee.streams.validator import EventValidator
+from matinee.workers.compaction import Compactor
+from matinee.workers.list_writer import ListWriter
+from matinee.workers.replica import Replica
 
 log = logging.getLogger(__name__)
 
@@ -21,18 +28,62 @@ _BLOCKED_SECONDS = 300
 _REWRITE_SECONDS = 30
 
 
+class PendingWork:
+    """`offsets` is given if this process's agents read from Kafka."""
+
+    def __init__(
+        self,
+        store: Store,
+        replica: Replica,
+        writer: ListWriter | None,
+        publisher: Publisher,
+        offsets: OffsetTracker | None,
+    ) -> None:
+        self._store, self._replica, self._writer = store, replica, writer
+        self._publisher, self._offsets = publisher, offsets
+
+    async def positions(self) -> dict[str, object]:
+        """How far each task has got, of those that have work waiting."""
+        replica, writer, behind = self._replica, self._writer, dict[str, object]()
+        if self._offsets:
+            await self._offsets.audit()
+        sent = await self._publisher.everything()
+        progress = await self._store.changelog.progress()
+        if self._offsets:
+            applied: dict[Any, int] = self._offsets.applied(progress)
+            for (topic, partition), end in sent.ends.items():
+                if (offset := applied.get((topic, partition), 0)) < end:
+                    behind[f"partition {partition} of {topic}"] = offset
+        elif writer and self._publisher.lag(sent, progress):
+            behind["storing records"] = progress
+        if replica.loading:
+            return behind
+        positions = replica.serving.positions
+        if not replica.has_reached([stream.head for stream in progress]):
+            behind["following the store"] = positions
+        if writer and not writer.backlog:
+            listed = (await self._store.membership.call()).listed
+            own = [listed[shard] for shard in sorted(writer.shards)]
+            if not all(reached(marks, positions) for marks in own):
+                behind["writing the lists"] = own, writer.written
+        return behind
+
+
 class Watchdog:
     def __init__(
         self,
-        parts: Components,
+        store: Store,
         durability: Durability,
-        private_redis_alive: Callable[[], bool] | None,
+        validator: EventValidator | None,
+        pending: PendingWork | None,
+        compactor: Compactor | None,
+        private_redis_url: str | None,
     ) -> None:
-        self._parts, self._private_redis_alive = parts, private_redis_alive
-        self._durability = durability
+        self._store, self._durability, self._validator = store, durability, validator
+        self._pending, self._compactor, self._private_url = pending, compactor, private_redis_url
         self._problem: str | None = None
-        # For each thing that has work waiting: where it stood, and for how long. That is counted in
-        # checks, so that time which the process spent suspended is not held against it.
+        # For each task with work waiting: its position, and how long it has had it. That is
+        # counted in checks, so that time which the process spent suspended does not count.
         self._waiting: dict[str, tuple[object, float]] = {}
         self._rewritten = -float("inf")
 
@@ -46,7 +97,7 @@ class Watchdog:
         threading.Thread(target=_exit_if_blocked, args=[loop], daemon=True).start()
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            if self._private_redis_alive and not self._private_redis_alive():
+            if self._private_url and not private_redis.is_alive(self._private_url):
                 raise MatineeError(
                     "the private Redis has stopped: see redis/redis.log under --data"
                 )
@@ -59,23 +110,20 @@ class Watchdog:
             self._problem = problem
 
     async def _check(self) -> str | None:
-        parts = self._parts
-        await parts.store.check()
+        await self._store.check()
         await self._durability.check()
-        if parts.serves:
-            await parts.validator.refresh()
-        failed_at, failure = parts.store.redis.last_failure
+        if self._validator:
+            await self._validator.refresh()
+        failed_at, failure = self._store.redis.last_failure
         if time.monotonic() - failed_at < _CHECK_SECONDS:
             raise Unavailable(failure)
-        if self._private_redis_alive:
-            await self._erase_from_disk()
-        if parts.offset_tracker and parts.runs_agents:
-            await parts.offset_tracker.audit()
+        if self._private_url and self._compactor:
+            await self._erase_from_disk(self._compactor)
 
-        before = self._waiting
+        before, positions = self._waiting, await self._pending.positions() if self._pending else {}
         self._waiting = {
             what: (at, before[what][1] + _CHECK_SECONDS if before.get(what, ())[:1] == (at,) else 0)
-            for what, at in (await self._behind()).items()
+            for what, at in positions.items()
         }
         seconds, what = max(((s, what) for what, (_, s) in self._waiting.items()), default=(0, ""))
         problem = f"{what} has made no progress for {seconds:.0f} s, with work waiting"
@@ -83,41 +131,15 @@ class Watchdog:
             raise MatineeError(problem)
         return problem if seconds > _SLOW_SECONDS else None
 
-    async def _behind(self) -> dict[str, object]:
-        parts, behind = self._parts, dict[str, object]()
-        ends = await parts.offset_tracker.ends() if parts.offset_tracker and parts.serves else {}
-        progress = await parts.store.changelog.progress()
-        if parts.offset_tracker and parts.runs_agents:
-            applied = parts.offset_tracker.applied(progress)
-            for place, end in ends.items():
-                if applied.get(place, 0) < end:
-                    behind[f"partition {place.partition} of {place.topic}"] = applied.get(place)
-        elif parts.runs_agents and parts.publisher.lag(
-            await parts.publisher.everything(), progress
-        ):
-            behind["taking in records"] = progress
-        if not parts.serves or parts.replica.loading:
-            return behind
-        positions = parts.replica.serving.positions
-        if not parts.replica.has_reached([stream.head for stream in progress]):
-            behind["following the store"] = positions
-        if (writer := parts.writer) and not writer.backlog:
-            listed = (await parts.store.membership.call()).listed
-            own = [listed[shard] for shard in sorted(writer.shards)]
-            if not all(reached(marks, positions) for marks in own):
-                behind["writing the lists"] = own, writer.written
-        return behind
-
-    async def _erase_from_disk(self) -> None:
+    async def _erase_from_disk(self, compactor: Compactor) -> None:
         """Redis's file holds a forgotten user's records until it is rewritten."""
-        writer, store = self._parts.writer, self._parts.store
-        erased = writer and writer.compactor.erased
-        if not writer or not erased or time.monotonic() < self._rewritten + _REWRITE_SECONDS:
+        store, erased = self._store, compactor.erased
+        if not erased or time.monotonic() < self._rewritten + _REWRITE_SECONDS:
             return
         if await store.changelog.trimmed(erased) and await store.rewrite_files():
             self._rewritten = time.monotonic()
-            if writer.compactor.erased is erased:
-                writer.compactor.erased = None
+            if compactor.erased is erased:
+                compactor.erased = None
 
 
 def _exit_if_blocked(loop: asyncio.AbstractEventLoop) -> None:

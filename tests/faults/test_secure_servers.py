@@ -15,7 +15,7 @@ from confluent_kafka.admin import (
 from dev.redis import NativeRedis
 from dev.server import HOST, free_port
 from matinee.recommender.schema.errors import MatineeError, Unavailable
-from matinee.service.components import kafka_address
+from matinee.service.kafka_address import kafka_address
 from matinee.settings import load_settings
 from matinee.store.connection import Connection
 from tests.faults.support import PASSWORD, Admin, done, refusal

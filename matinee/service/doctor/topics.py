@@ -3,7 +3,6 @@
 import asyncio
 
 from matinee.recommender.schema.errors import MatineeError, Unavailable
-from matinee.service.components import kafka_address
 from matinee.service.doctor.findings import (
     ANSWER_SECONDS,
     Finding,
@@ -12,6 +11,7 @@ from matinee.service.doctor.findings import (
     from_fault,
     warning,
 )
+from matinee.service.kafka_address import kafka_address
 from matinee.settings import Settings
 from matinee.store.database import Store
 from matinee.streams.admin import TopicConfig, describe_topics, kept_topics

@@ -1,0 +1,104 @@
+"""Checking and publishing a request's records, and erasing a user."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from matinee.recommender.live.codec import bundle, type_code, unpack
+from matinee.recommender.live.intake import Refusal, apply_patches, read_patches
+from matinee.recommender.schema.errors import BadInput, Unavailable
+from matinee.recommender.schema.events import FORGET, MERGE, Event
+from matinee.service.waits import WAIT_SECONDS, Waits
+from matinee.store.database import Store
+from matinee.streams.batch import Record
+from matinee.streams.broker import Topics
+from matinee.streams.clock import now_ms
+from matinee.streams.publishers import Publisher
+from matinee.streams.validator import EventValidator
+from matinee.workers.replica import Replica
+from matinee.workers.waiting import if_answered, until
+
+_MAX_CLOCK_SKEW_SECONDS = 10
+_UNERASED = "the user is forgotten, but a process has yet to apply that: see `matinee status`"
+
+
+class BadRecord(BadInput):
+    """`reasons` are those of a request's bad records, by position. The message gives the first."""
+
+    def __init__(self, reasons: dict[int, str]) -> None:
+        self.reasons, self.position = reasons, min(reasons)
+        super().__init__(f"record {self.position} (counting from 0): {reasons[self.position]}")
+
+
+class Writes:
+    def __init__(
+        self,
+        store: Store,
+        replica: Replica,
+        validator: EventValidator,
+        publisher: Publisher,
+        topics: Topics,
+        waits: Waits,
+    ) -> None:
+        self._store, self._replica, self._validator = store, replica, validator
+        self._publisher, self._topics, self._waits = publisher, topics, waits
+
+    async def send(
+        self, what: Literal["events", "items"], values: Sequence[bytes], wait: bool
+    ) -> None:
+        """Publish all of these records, or none if one is bad."""
+        validator, now = self._validator, now_ms()
+        records = [Record(value, now, 0, position) for position, value in enumerate(values)]
+        if what == "events":
+            packed = await validator.pack(records, now, self._replica.full_users, all_or_none=True)
+            if packed.outside:
+                await if_answered(validator.count(packed))
+            topic, keys, refused = self._topics.ratings, packed.users, packed.refused
+        else:
+            topic, (keys, refused) = self._topics.items, self._check_items(records, now)
+        if refused:
+            raise BadRecord({record.offset: reason for record, reason in refused})
+        receipt = await self._publisher.publish(topic, list(zip(keys, values, strict=True)))
+        if wait:
+            await self._waits.for_write(receipt, what, keys)
+
+    def _check_items(self, records: list[Record], now: int) -> tuple[list[bytes], list[Refusal]]:
+        patches, refused = read_patches(records)
+        ids = [str(patch.item) for _, patch in patches]
+        refused += apply_patches(self._replica.serving.entries(ids), patches, now)
+        return [name.encode() for name in ids], refused
+
+    async def publish_events(self, events: list[Event]) -> None:
+        """For the service's own events, which need no check."""
+        records = [(str(event.user).encode(), msgspec.json.encode(event)) for event in events]
+        await self._publisher.publish(self._topics.ratings, records)
+
+    async def forget(self, user: str) -> bool:
+        """Returns once no process and no key holds the user's history: False if none did."""
+        await self._waits.settle()
+        if (newest := await self._newest_record(user)) is not None:
+            # Another machine's clock may have dated it a little ahead of this one's.
+            if (ahead := (newest - now_ms()) / 1000) > _MAX_CLOCK_SKEW_SECONDS:
+                raise Unavailable(f"this machine's clock is {ahead:.0f} s behind the user's events")
+            await asyncio.sleep(ahead + 0.002)
+        # Even with nothing stored, as older events may still be on their way.
+        await self.send("events", [msgspec.json.encode(Event(user, type=FORGET))], wait=False)
+        heads = await self._waits.settle()
+        await self._store.quality.forget([user.encode()])
+        await until(lambda: self._store.changelog.trimmed(heads), WAIT_SECONDS, _UNERASED)
+        return newest is not None
+
+    async def _newest_record(self, user: str) -> int | None:
+        """The latest time of what was sent under this id, or counts for it, and is still kept."""
+        profile = bundle(await self._store.profiles.get([user.encode()]))
+        serving = self._replica.serving
+        number = serving.state.users.numbers.get(user)
+        times = [] if number is None else serving.state.timeline(number)["time"][-1:].tolist()
+        if serving.applier.can_read(profile):
+            headers = unpack(profile).headers
+            links = np.isin(headers["code"], [type_code(FORGET), type_code(MERGE)])
+            times += headers["time"][~links].tolist()
+        return max(times, default=None)

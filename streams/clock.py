@@ -1,0 +1,7 @@
+"""The present time, in the unit of Kafka's timestamps."""
+
+import time
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
