@@ -48,13 +48,13 @@ def private_redis(data: Path) -> Iterator[str]:
             raise MatineeError(
                 f"Cannot keep data in {data}: {error.strerror}. Choose another --data folder."
             ) from error
-        if not _lock(service_lock, patience=0):
+        if not _lock(service_lock, seconds=0):
             raise MatineeError(
                 f"Another matinee is using {data}. Stop it, or choose another --data folder."
             )
         # Redis inherits this lock, so that one whose service was killed a moment ago has
         # finished with the files before the next one opens them.
-        if not _lock(server_lock, patience=_SECONDS_FOR_LAST_REDIS_TO_EXIT):
+        if not _lock(server_lock, seconds=_SECONDS_FOR_LAST_REDIS_TO_EXIT):
             raise MatineeError(f"An earlier redis-server is still using {data}. Stop it first.")
 
         address = folder / "redis.sock"
@@ -93,8 +93,8 @@ def is_alive(url: str) -> bool:
     return True
 
 
-def _lock(file: IO[str], patience: float) -> bool:
-    deadline = time.monotonic() + patience
+def _lock(file: IO[str], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
     while True:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -101,10 +101,10 @@ def running(
     The server has a session of its own, so Ctrl-C in the terminal does not reach it. A shell
     beside it waits on a pipe that only we hold, and ends that session when the pipe closes.
     """
-    tether = 'exec 3<&0; (read -r _ <&3; kill 0) & exec "$@" 3<&- </dev/null'
+    wrapper = 'exec 3<&0; (read -r _ <&3; kill 0) & exec "$@" 3<&- </dev/null'
     with log.open("wb") as output:
         process = subprocess.Popen(
-            ["/bin/sh", "-c", tether, "sh", *command],
+            ["/bin/sh", "-c", wrapper, "sh", *command],
             cwd=folder,
             # Redis refuses to start under a locale that is not installed.
             env=os.environ | {"LC_ALL": "C"},

@@ -65,10 +65,10 @@ def choose(folder: Path) -> Installed:
     except (MatineeError, OSError) as error:
         if usable:
             return usable[0]
-        mend = "Put Valkey, or Redis 7 or later, on PATH"
+        remedy = "Put Valkey, or Redis 7 or later, on PATH"
         if writer:
-            mend = f"{folder} was written by {writer}: put that or a later {writer.name} on PATH"
-        raise MatineeError(f"{error}. {mend}.") from error
+            remedy = f"{folder} was written by {writer}: put that or a later {writer.name} on PATH"
+        raise MatineeError(f"{error}. {remedy}.") from error
 
 
 def record(folder: Path, program: Installed) -> None:
@@ -120,7 +120,7 @@ def fetch(release: Release) -> Installed:
         folder = programs.fetched(package, f">={major}.{minor}")
     for program in _examined([folder / package]):
         return program
-    raise MatineeError(f"{folder / package} does not run: delete {folder.parent} to fetch it anew")
+    raise MatineeError(f"{folder / package} does not run: delete {folder.parent} to fetch it again")
 
 
 def _everywhere() -> list[Installed]:

@@ -1,8 +1,8 @@
 """Counters by which to tell that a Redis has lost acknowledged writes.
 
 A counter is raised after a write and before its acknowledgement. A Redis that goes back in time
-loses its latest changes, so a counter that is as high as it was vouches for every write before it.
-Unlike the streams' heads, it cannot be lifted by new writes once it has fallen.
+loses its latest changes, so a counter that is as high as it was confirms every earlier write.
+Unlike the streams' heads, it cannot be raised by new writes once it has fallen.
 """
 
 from matinee.store.connection import Connection, script
@@ -55,7 +55,7 @@ class Acknowledgements:
         await self._redis.call(*script(_SET, [self._loss], loss))
 
     async def accept_loss(self, known: Counts) -> None:
-        """Put the counters back where they stood, so that this loss is not found again."""
+        """Put the counters back to their known values, so that this loss is not found again."""
         found = await self.read(known)
         await self._redis.run([script(_SET, [n], known[n]) for n in known if found[n] < known[n]])
         await self._redis.call("DEL", self._loss)

@@ -88,11 +88,7 @@ class Catalogue:
         return reply != b"raced"
 
     async def scan(self, stamped: bool = False) -> AsyncIterator[list[Item]]:
-        cursor = None
-        while cursor != 0:
-            cursor, found = await self._redis.call(
-                "HSCAN", self._keys.catalogue, cursor or 0, "COUNT", 1000
-            )
+        async for found in self._redis.pages("HSCAN", self._keys.catalogue, 1000):
             yield _decoded(_STAMPED if stamped else _ITEM, list(found.values()))
 
     async def hidden(self) -> set[str]:

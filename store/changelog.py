@@ -1,4 +1,4 @@
-"""The streams through which every process hears of changes, and the offsets that go with them.
+"""The Redis streams of changes that every process follows, and the Kafka offsets they cover.
 
 Each entry names its predecessor, so a reader notices trimmed entries and a Redis that has gone
 back in time. A position is an entry's id: Redis's clock in microseconds, always rising.
@@ -65,7 +65,10 @@ local function finish(change, even_if_empty)
 end
 """
 _ANNOUNCE = STEP + "return finish(ARGV[2])"
-_TOUCH = STEP.replace("#!lua", "#!lua flags=allow-oom") + "return finish('', true)"
+_POST = (
+    STEP.replace("#!lua", "#!lua flags=allow-oom")
+    + "finish(ARGV[2], true) return redis.call('HGET', progress, 'head')"
+)
 
 
 class Behind(MatineeError):
@@ -144,13 +147,17 @@ class Changelog:
         own = [self._keys.of_stream(stream, name) for name in ("progress", "stream", "rejections")]
         return script(source, [*own, *keys], msgspec.json.encode(step), *arguments)
 
+    def posting(self, stream: int, entry: bytes) -> Command:
+        """Adds an entry even when Redis is full. The reply is its position."""
+        return self.step(_POST, stream, entry)
+
     async def announce_reload(self) -> None:
         """Have every process load the store again."""
         await self._redis.call(*self.step(_ANNOUNCE, self._keys.catalogue_stream, RELOAD))
 
     async def touch(self) -> None:
-        """Give each stream an empty entry, which lifts it above any position that it has lost."""
-        await self._redis.run([self.step(_TOUCH, stream) for stream in self._keys.streams])
+        """Add an empty entry to each stream, so that its head passes any lost position."""
+        await self._redis.run([self.posting(stream, b"") for stream in self._keys.streams])
 
     async def note_rejections(self, rejections: Sequence[Rejection]) -> None:
         """For records that came by no topic which the store follows."""
@@ -176,8 +183,8 @@ class Changelog:
     async def heads(self) -> list[int]:
         return [stream.head for stream in await self.progress()]
 
-    async def events_taken(self) -> int:
-        """How many the store has ever taken, leaving out the catalogue's records."""
+    async def events_accepted(self) -> int:
+        """How many the store has ever accepted, leaving out the catalogue's records."""
         return sum(stream.records for stream in (await self.progress())[: self._keys.shards])
 
     async def recent_rejections(self) -> list[Rejection]:

@@ -23,7 +23,7 @@ Command = tuple[Any, ...]
 log = logging.getLogger(__name__)
 
 _REFUSED = (exceptions.AuthenticationError, exceptions.NoPermissionError)
-_PASSING = (
+_TRANSIENT = (
     OSError,
     exceptions.ConnectionError,
     exceptions.TimeoutError,
@@ -33,7 +33,7 @@ _PASSING = (
     exceptions.TryAgainError,
     exceptions.RedisClusterException,
 )
-_PASSING_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS", "MASTERDOWN", "OOM")
+_TRANSIENT_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS", "MASTERDOWN", "OOM")
 
 
 def public_address(url: str) -> str:
@@ -98,19 +98,19 @@ class Connection:
         pipeline = self._client.pipeline(transaction=False)
         for command in commands:
             pipeline.execute_command(*command)
-        replies = await self._guarded(pipeline.execute(raise_on_error=False))
+        replies = await self._translating(pipeline.execute(raise_on_error=False))
         for reply in replies:
             if isinstance(reply, Exception):
-                raise self._explained(reply)
+                raise self._translated(reply)
         return replies
 
     async def info(self, *sections: str) -> list[dict[str, Any]]:
         """INFO from each primary."""
         if not self.cluster:
-            return [await self._guarded(self._seed.info(*sections))]
-        await self._guarded(self._client.initialize())
+            return [await self._translating(self._seed.info(*sections))]
+        await self._translating(self._client.initialize())
         return [
-            await self._guarded(self._client.info(*sections, target_nodes=node))
+            await self._translating(self._client.info(*sections, target_nodes=node))
             for node in self._client.get_primaries()
         ]
 
@@ -119,21 +119,29 @@ class Connection:
         found = []
         for node in self._client.get_replicas() if self.cluster else ():
             with contextlib.suppress(Unavailable, TimeoutError):
-                asking = self._guarded(self._client.info(*sections, target_nodes=node))
-                found.append(await asyncio.wait_for(asking, 1))
+                request = self._translating(self._client.info(*sections, target_nodes=node))
+                found.append(await asyncio.wait_for(request, 1))
         return found
 
     async def scan(self, pattern: str) -> list[bytes]:
         async def collect() -> list[bytes]:
             return [key async for key in self._client.scan_iter(match=pattern, count=2000)]
 
-        return await self._guarded(collect())
+        return await self._translating(collect())
+
+    async def pages(self, command: str, key: str | bytes, size: int) -> AsyncIterator[Any]:
+        """The pages of an HSCAN or SSCAN that are not empty. An element may come twice."""
+        cursor = None
+        while cursor != 0:
+            cursor, found = await self.call(command, key, cursor or 0, "COUNT", size)
+            if found:
+                yield found
 
     async def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
         if not keys:
             return []
         if self.cluster:
-            return await self._guarded(self._client.mget_nonatomic(keys))
+            return await self._translating(self._client.mget_nonatomic(keys))
         return await self.call("MGET", *keys)
 
     def slot(self, key: bytes) -> int:
@@ -149,18 +157,18 @@ class Connection:
                     while True:
                         if message := await subscription.get_message(timeout=10):
                             yield message["data"]
-            except (*_PASSING, exceptions.RedisError) as error:
-                if not isinstance(problem := self._explained(error), Unavailable):
+            except (*_TRANSIENT, exceptions.RedisError) as error:
+                if not isinstance(problem := self._translated(error), Unavailable):
                     raise problem from None
                 await asyncio.sleep(0.5)
 
-    async def _guarded(self, operation: Awaitable[T]) -> T:
+    async def _translating(self, operation: Awaitable[T]) -> T:
         try:
             return await operation
-        except (*_PASSING, exceptions.RedisError) as error:
-            raise self._explained(error) from None
+        except (*_TRANSIENT, exceptions.RedisError) as error:
+            raise self._translated(error) from None
 
-    def _explained(self, error: Exception) -> MatineeError:
+    def _translated(self, error: Exception) -> MatineeError:
         if isinstance(error, _REFUSED):
             return MatineeError(f"Redis at {self.address} refused access: {error}")
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
@@ -168,7 +176,7 @@ class Connection:
                 f"Redis at {self.address} is not trusted ({error}): name its authority's"
                 " certificate in the address, as in rediss://HOST:PORT?ssl_ca_certs=FILE"
             )
-        if isinstance(error, _PASSING) or str(error).startswith(_PASSING_REPLIES):
+        if isinstance(error, _TRANSIENT) or str(error).startswith(_TRANSIENT_REPLIES):
             full = isinstance(error, exceptions.OutOfMemoryError)
             state = "is out of memory" if full else "is unavailable"
             self.last_failure = time.monotonic(), f"Redis at {self.address} {state}: {error}"
@@ -178,13 +186,13 @@ class Connection:
 
 async def with_retries(operation: Callable[[], Awaitable[T]]) -> T:
     """Repeat an idempotent operation for as long as a server is unavailable."""
-    pause, complained = 0.05, -float("inf")
+    pause, logged = 0.05, -float("inf")
     while True:
         try:
             return await operation()
         except Unavailable as error:
-            if time.monotonic() - complained > 30:
-                complained = time.monotonic()
+            if time.monotonic() - logged > 30:
+                logged = time.monotonic()
                 log.warning("%s (retrying)", error)
         await asyncio.sleep(pause)
         pause = min(2 * pause, 0.5)

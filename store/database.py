@@ -74,9 +74,9 @@ class Store:
         return cls(redis, Keys(namespace, await _check(redis, Keys(namespace, shards))))
 
     async def check(self) -> None:
-        """Raise if the store can no longer be used. Marks it anew if Redis was emptied."""
+        """Raise if the store can no longer be used. Initialises it again if Redis was emptied."""
         if await _check(self.redis, self.keys) != self.keys.shards:
-            raise MatineeError("the store was made anew with another number of shards: restart")
+            raise MatineeError("the store was recreated with another number of shards: restart")
 
     async def servers(self) -> set[str]:
         """Changes when a Redis restarts or fails over, which may have lost recent writes."""

@@ -18,17 +18,17 @@ end
 
 
 @dataclass(frozen=True)
-class Stamp:
+class StoredFormat:
     format: str
     shards: int
 
 
-async def stamp_of(redis: Connection, namespace: str) -> Stamp | None:
+async def stored_format(redis: Connection, namespace: str) -> StoredFormat | None:
     """None if no store has been made in this namespace."""
     found, shards = await redis.call(
         "HMGET", Keys(namespace, 1).shared("facts"), "format", "shards"
     )
-    return None if found is None else Stamp(found.decode(), int(shards or 1))
+    return None if found is None else StoredFormat(found.decode(), int(shards or 1))
 
 
 async def try_writing(redis: Connection, namespace: str) -> None:

@@ -65,7 +65,7 @@ for index = 2, #KEYS do
 end
 """
 )
-_SIGN = """#!lua flags=allow-oom
+_SET_AUTHOR = """#!lua flags=allow-oom
 local others = 0
 for index = 2, #ARGV do
   if redis.call('HGET', KEYS[1], ARGV[index]) ~= ARGV[1] then
@@ -107,7 +107,7 @@ class Lists:
             script(_WRITE, [self._keys.list_versions(slot), *own], *arguments[slot])
             for slot, own in keys.items()
         ]
-        *refused, others = await self._redis.run([*commands, self._signing(shards, author)])
+        *refused, others = await self._redis.run([*commands, self._setting_author(shards, author)])
         return Outcome(
             contested=bool(others) or any(not_replaced for not_replaced, _ in refused),
             missing=any(not_created for _, not_created in refused),
@@ -115,10 +115,10 @@ class Lists:
 
     async def sign(self, shards: Iterable[int], author: str) -> bool:
         """Become these shards' last author, as by a write. True if another author was."""
-        return bool(await self._redis.call(*self._signing(shards, author)))
+        return bool(await self._redis.call(*self._setting_author(shards, author)))
 
-    def _signing(self, shards: Iterable[int], author: str) -> Command:
-        return script(_SIGN, [self._keys.shared("list-authors")], author, *shards)
+    def _setting_author(self, shards: Iterable[int], author: str) -> Command:
+        return script(_SET_AUTHOR, [self._keys.shared("list-authors")], author, *shards)
 
     async def read(self, keys: Sequence[bytes]) -> list[ItemList | None]:
         """None for a list that is missing or unreadable."""
@@ -137,11 +137,7 @@ class Lists:
     async def migrate(self) -> None:
         """Drop the versions of removed lists, which format 1 kept. It can be run again."""
         for versions in await self._redis.scan(self._keys.all_list_versions):
-            cursor = None
-            while cursor != 0:
-                cursor, found = await self._redis.call(
-                    "HSCAN", versions, cursor or 0, "COUNT", 1000
-                )
+            async for found in self._redis.pages("HSCAN", versions, 1000):
                 keys = [field for field in found if not field.isdigit()]
                 shards = map(self._keys.shard_of_list, keys)
                 await self._redis.call(*script(_MIGRATE, [versions, *keys], *shards))

@@ -8,22 +8,22 @@ import msgspec
 from matinee.store.connection import Connection, script
 from matinee.store.keys import Keys
 
-SILENCE_SECONDS = 10
+EXPIRY_SECONDS = 10
 
-_BEAT = f"""#!lua flags=allow-oom
+_HEARTBEAT = f"""#!lua flags=allow-oom
 local now = tonumber(redis.call('TIME')[1])
 if #ARGV > 0 then
   redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
   redis.call('ZADD', KEYS[2], now, ARGV[1])
 end
-for _, name in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], 0, now - {SILENCE_SECONDS})) do
+for _, name in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], 0, now - {EXPIRY_SECONDS})) do
   redis.call('HDEL', KEYS[1], name)
   redis.call('ZREM', KEYS[2], name)
 end
 return redis.call('HVALS', KEYS[1])
 """
 _PEEK = f"""#!lua flags=no-writes
-local since = redis.call('TIME')[1] - {SILENCE_SECONDS} + 1
+local since = redis.call('TIME')[1] - {EXPIRY_SECONDS} + 1
 local names = redis.call('ZRANGEBYSCORE', KEYS[2], since, '+inf')
 return #names > 0 and redis.call('HMGET', KEYS[1], unpack(names)) or {{}}
 """
@@ -84,11 +84,11 @@ class Membership:
         self._members = [keys.shared("members"), keys.shared("heartbeats")]
 
     async def call(self, me: Member | None = None) -> ClusterState:
-        """Read the roll, first putting `me` on it for the next SILENCE_SECONDS."""
+        """Read the cluster's state, first registering `me` for the next EXPIRY_SECONDS."""
         own = (me.name, msgspec.json.encode(me)) if me else ()
         members, marks, model = await self._redis.run(
             [
-                script(_BEAT, self._members, *own),
+                script(_HEARTBEAT, self._members, *own),
                 ("HMGET", self._keys.shared("listed"), *range(self._keys.shards)),
                 ("HGET", self._keys.shared("training"), "current"),
             ]
@@ -101,7 +101,7 @@ class Membership:
         )
 
     async def peek(self) -> list[Member]:
-        """The living members. Unlike `call`, it leaves the silent ones on the roll."""
+        """The live members. It writes nothing, so it removes no expired ones."""
         members = await self._redis.call(*script(_PEEK, self._members))
         return [msgspec.json.decode(raw, type=Member) for raw in members if raw]
 

@@ -94,13 +94,9 @@ class ProfileStore:
     async def scan(self) -> AsyncIterator[list[tuple[bytes, bytes]]]:
         """Every (user, profile), a few at a time. A user may come twice."""
         for shard in range(self._keys.shards):
-            key, cursor = self._keys.of_stream(shard, "users"), None
-            while cursor != 0:
-                cursor, users = await self._redis.call(
-                    "SSCAN", key, cursor or 0, "COUNT", _USERS_AT_ONCE
-                )
-                if users:
-                    yield await self.get(users)
+            key = self._keys.of_stream(shard, "users")
+            async for users in self._redis.pages("SSCAN", key, _USERS_AT_ONCE):
+                yield await self.get(users)
 
     async def rewrite(self, changes: Sequence[tuple[bytes, bytes, bytes]]) -> bool:
         """For each (user, old, new): swap old for new, keeping what was appended since.

@@ -5,15 +5,8 @@ A notice follows those records on their own stream, so whoever reads it has appl
 
 import msgspec
 
-from matinee.store.changelog import STEP, Changelog
-from matinee.store.connection import Command
-
 # No other entry starts so: a bundle starts with the length of an id, and a catalogue entry is text.
 _PREFIX = b"\0\0"
-_POST = (
-    STEP.replace("#!lua", "#!lua flags=allow-oom")
-    + "finish(ARGV[2]) return redis.call('HGET', progress, 'head')"
-)
 
 
 class Notice(msgspec.Struct, array_like=True):
@@ -25,10 +18,8 @@ class Notice(msgspec.Struct, array_like=True):
     users: list[bytes] = []
     items: list[bytes] = []
 
-
-def posting(changelog: Changelog, stream: int, notice: Notice) -> Command:
-    """Its reply is the notice's position."""
-    return changelog.step(_POST, stream, _PREFIX + msgspec.msgpack.encode(notice))
+    def entry(self) -> bytes:
+        return _PREFIX + msgspec.msgpack.encode(self)
 
 
 def notice_in(entry: bytes) -> Notice | None:

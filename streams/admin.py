@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 REPLY_TOPICS = 100
 
 # A topic's partitions and configuration.
-_Shape = tuple[int, dict[str, str]]
+_TopicSpec = tuple[int, dict[str, str]]
 _FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _HOUR_MS = 3_600_000
 _REPLIES = 1, {"retention.ms": str(_HOUR_MS)}
@@ -59,7 +59,7 @@ def kept_topics(topics: Topics) -> list[str]:
 async def _admin(address: Address) -> AsyncIterator[AIOKafkaAdminClient]:
     admin = AIOKafkaAdminClient(**address.client_options())
     try:
-        async with address.call():
+        async with address.request():
             await admin.start()
             yield admin
     finally:
@@ -94,7 +94,7 @@ async def prepare_topics(address: Address, topics: Topics, partitions: int) -> N
                         )
 
 
-async def _create(admin: AIOKafkaAdminClient, wanted: dict[str, _Shape]) -> set[str]:
+async def _create(admin: AIOKafkaAdminClient, wanted: dict[str, _TopicSpec]) -> set[str]:
     """Returns the topics that nobody else made first."""
     if not wanted:
         return set()
@@ -126,7 +126,7 @@ class ReplyTopics:
             async with self._lock:
                 await self._add(name)
 
-    def doubt(self, name: str) -> None:
+    def invalidate(self, name: str) -> None:
         """It may have been deleted."""
         self._known.discard(name)
 

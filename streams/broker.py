@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import ssl
-import time
 import zlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
@@ -17,6 +17,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 from matinee.recommender.live.intake import Delivered
 from matinee.recommender.schema import limits
 from matinee.recommender.schema.errors import MatineeError, Unavailable
+from matinee.streams.clock import now_ms
 
 TIMEOUT_SECONDS = 15
 
@@ -26,6 +27,7 @@ _SASL_REFUSALS = (
     errors.IllegalSaslStateError,
 )
 
+T = TypeVar("T")
 Offsets = dict[int, int]
 
 
@@ -63,7 +65,7 @@ class Address:
         }
 
     @contextlib.contextmanager
-    def explained(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         """Turn the client's errors into ours."""
         try:
             yield
@@ -75,8 +77,8 @@ class Address:
             raise Unavailable(f"Kafka at {self.servers} is unavailable: {cause}") from None
 
     @contextlib.asynccontextmanager
-    async def call(self) -> AsyncIterator[None]:
-        with self.explained():
+    async def request(self) -> AsyncIterator[None]:
+        with self.translating_errors():
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 yield
 
@@ -138,7 +140,7 @@ class Broker:
         self._probe = address.consumer(group_id=topics.namespace)
 
     async def start(self) -> None:
-        async with self.address.call():
+        async with self.address.request():
             await self._producer.start()
             await self._probe.start()
 
@@ -148,12 +150,12 @@ class Broker:
 
     async def publish(self, topic: str, records: Iterable[tuple[bytes, bytes]]) -> Offsets:
         """Send (key, value) pairs, one key's in order. Returns the offsets just past them."""
-        async with self.address.call():
+        async with self.address.request():
             count = len(await self._producer.partitions_for(topic))
             by_partition: defaultdict[int, list[tuple[bytes, bytes]]] = defaultdict(list)
             for record in records:
                 by_partition[zlib.crc32(record[0]) % count].append(record)
-            now = int(time.time() * 1000)
+            now = now_ms()
             ends = await asyncio.gather(
                 *(self._send(topic, p, own, now) for p, own in by_partition.items())
             )
@@ -177,8 +179,8 @@ class Broker:
         return end
 
     async def partitions(self, *topics: str) -> list[TopicPartition]:
-        """Asked anew each time, as partitions can be added."""
-        async with self.address.call():
+        """Fetched again each time, as partitions can be added."""
+        async with self.address.request():
             await self._probe._client.set_topics(list({*topics, *self._probe._client._topics}))
             if not await self._probe._client.force_metadata_update():
                 raise errors.KafkaConnectionError("no broker answers")
@@ -190,15 +192,15 @@ class Broker:
 
     async def ends(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
         """The offset after each partition's last committed record."""
-        async with self.address.call():
+        async with self.address.request():
             return await self._probe.end_offsets(partitions)
 
     async def beginnings(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
-        async with self.address.call():
+        async with self.address.request():
             return await self._probe.beginning_offsets(partitions)
 
     async def committed(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
-        async with self.address.call():
+        async with self.address.request():
             found = await self._probe._coordinator.fetch_committed_offsets(partitions)
         return {partition: entry.offset for partition, entry in found.items()}
 
@@ -206,7 +208,7 @@ class Broker:
         self, partitions: Sequence[TopicPartition], time_ms: int
     ) -> dict[TopicPartition, tuple[int, int]]:
         """The (offset, time) of the first record from that time on, where there is one."""
-        async with self.address.call():
+        async with self.address.request():
             found = await self._probe.offsets_for_times(dict.fromkeys(partitions, time_ms))
         return {partition: tuple(first) for partition, first in found.items() if first}
 
@@ -218,11 +220,11 @@ class Broker:
             return
         consumer = self.address.consumer(auto_offset_reset="earliest", fetch_max_wait_ms=50)
         try:
-            async with self.address.call():
+            async with self.address.request():
                 await consumer.start()
                 consumer.assign(list(waiting))
             while waiting:
-                async with self.address.call():
+                async with self.address.request():
                     before = [await consumer.position(p) for p in waiting]
                     found: dict[TopicPartition, list[Delivered]] = {}
                     while not found and before == [await consumer.position(p) for p in waiting]:
@@ -238,6 +240,13 @@ class Broker:
     async def read_all(self, topic: str) -> AsyncIterator[list[Delivered]]:
         async for records in self.read(await self.ends(await self.partitions(topic))):
             yield records
+
+    async def read_json(self, topic: str, kind: type[T]) -> AsyncIterator[tuple[Delivered, T]]:
+        """Each record with its decoded value, skipping those that are not of this type."""
+        async for records in self.read_all(topic):
+            for record in records:
+                with contextlib.suppress(ValueError):
+                    yield record, msgspec.json.decode(record.value or b"", type=kind)
 
 
 async def _stop(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:

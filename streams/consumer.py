@@ -31,7 +31,7 @@ SESSION_SECONDS = 10
 _RECORDS_AT_ONCE = 40_000
 # An idle topic gets an empty batch this often, which finds a store that has gone back in time.
 _IDLE_SECONDS = 2
-_LOST_PLACE = (errors.OffsetOutOfRangeError, errors.NoOffsetForPartitionError)
+_NO_POSITION = (errors.OffsetOutOfRangeError, errors.NoOffsetForPartitionError)
 
 
 def _light_record(_: PartitionRecords, place: TopicPartition, record: Any) -> Record:
@@ -76,20 +76,20 @@ class _Thread(driver.AIOKafkaConsumerThread):
     async def assigned(self) -> tuple[int, list[TopicPartition]]:
         return self.epoch, list(self._consumer.assignment()) if self.epoch % 2 else []
 
-    async def go_to(self, epoch: int, offsets: dict[TopicPartition, int]) -> None:
+    async def seek_all(self, epoch: int, offsets: dict[TopicPartition, int]) -> None:
         if epoch == self.epoch and epoch % 2:
             for partition, offset in offsets.items():
                 self._consumer.seek(partition, offset)
             self.cursors, self.cursors_epoch = dict(offsets), epoch
 
     async def fetch(self, report_idle: bool) -> list[Batch] | None:
-        """A batch for each topic that has moved, or None if the place to read from is unknown."""
+        """A batch for each topic that has moved, or None if the offset to read from is unknown."""
         consumer, epoch = self._consumer, self.epoch
         if self.cursors_epoch != epoch:
             return None
         try:
             found = await consumer.getmany(timeout_ms=250, max_records=_RECORDS_AT_ONCE)
-        except _LOST_PLACE:
+        except _NO_POSITION:
             return None
         if self.epoch != epoch:
             return None
@@ -121,7 +121,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
 
 class BatchConsumer(driver.Consumer):
-    """`resume` gives the offsets to read from. Kafka's own are committed only as a courtesy."""
+    """`resume` gives the offsets to read from. Kafka's own are committed for lag monitors."""
 
     _thread: _Thread
 
@@ -130,7 +130,6 @@ class BatchConsumer(driver.Consumer):
         self._finished: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
         self._rewind = False
-        self.reading = asyncio.Event()
         super().__init__(*args, **kwargs)
 
     def _new_consumer_thread(self) -> _Thread:
@@ -158,7 +157,7 @@ class BatchConsumer(driver.Consumer):
             batches = None if self._rewind else await self._in_thread(self._thread.fetch(idle))
             try:
                 if batches is None:
-                    await self._find_place()
+                    await self._seek_to_store()
             except MatineeError as refusal:
                 # Raised from here, Faust would bury its one line under a traceback.
                 return await self.app.crash(refusal)
@@ -166,12 +165,11 @@ class BatchConsumer(driver.Consumer):
                 # A batch that a rebalance drops here is read again, from the store's offsets.
                 await self._hand_over(batch, generation)
 
-    async def _find_place(self) -> None:
+    async def _seek_to_store(self) -> None:
         self._rewind = False
         epoch, partitions = await self._in_thread(self._thread.assigned())
         if epoch % 2:
-            await self._in_thread(self._thread.go_to(epoch, await self._resume(partitions)))
-            self.reading.set()
+            await self._in_thread(self._thread.seek_all(epoch, await self._resume(partitions)))
         else:
             await asyncio.sleep(0.05)
 

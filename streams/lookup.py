@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import re
-import time
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -20,6 +19,7 @@ from matinee.streams.admin import ReplyTopics
 from matinee.streams.agents import reject
 from matinee.streams.batch import Batch
 from matinee.streams.broker import Broker
+from matinee.streams.clock import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Lookup:
         refused: list[Refusal] = []
         for start in range(0, len(batch.records), _ANSWERS_AT_ONCE):
             replies: defaultdict[str, list[tuple[bytes, bytes]]] = defaultdict(list)
-            oldest = time.time() * 1000 - MAX_AGE_MS
+            oldest = now_ms() - MAX_AGE_MS
             for record in batch.records[start : start + _ANSWERS_AT_ONCE]:
                 if record.timestamp < oldest:
                     self.outcomes["expired"] += 1
@@ -109,7 +109,7 @@ class Lookup:
         try:
             await self._broker.publish(topic, replies)
         except MatineeError as error:
-            self._reply_topics.doubt(topic)
+            self._reply_topics.invalidate(topic)
             log.warning("%d replies on %s were not sent: %s", len(replies), topic, error)
 
 

@@ -1,7 +1,6 @@
 """Where reading resumes, and whether the topics are still the ones that the store was fed from."""
 
 import logging
-import time
 from collections.abc import Sequence
 
 from aiokafka import TopicPartition
@@ -11,11 +10,12 @@ from matinee.store.changelog import Progress, applied_offsets
 from matinee.store.database import Store
 from matinee.streams.batch import Batch, Work
 from matinee.streams.broker import Broker
+from matinee.streams.clock import now_ms
 from matinee.streams.lookup import MAX_AGE_MS
 
 log = logging.getLogger(__name__)
 
-_WAY_OUT = (
+_REMEDY = (
     "To go on with what the store and the topic still hold, start once with"
     " MATINEE_ACCEPT_LOST_RECORDS=true; or restore a backup into a new namespace"
 )
@@ -43,7 +43,7 @@ class OffsetTracker:
         offsets = {p: applied.get(p, 0) for p in partitions if p.topic in self._streams}
         if requests := [p for p in partitions if p not in offsets]:
             ends = await self._broker.ends(requests)
-            recent = await self._broker.first_since(requests, int(time.time() * 1000) - MAX_AGE_MS)
+            recent = await self._broker.first_since(requests, now_ms() - MAX_AGE_MS)
             answered = await self._broker.committed(requests)
             for p in requests:
                 first = recent[p][0] if p in recent else ends[p]
@@ -61,7 +61,7 @@ class OffsetTracker:
         return audited
 
     async def audit(self) -> None:
-        """Raise if records were lost before they were read, or a topic was made anew."""
+        """Raise if records were lost before they were read, or a topic was recreated."""
         broker, store = self._broker, self._store
         # In this order, an agent that works meanwhile, even on a new partition, fails no check.
         beginnings = await broker.beginnings(await broker.partitions(*self._streams))
@@ -81,7 +81,7 @@ class OffsetTracker:
             else:
                 problem = None
             if problem and not self._accept_loss:
-                raise MatineeError(f"{problem}. {_WAY_OUT}")
+                raise MatineeError(f"{problem}. {_REMEDY}")
             if problem:
                 log.warning("Going on although %s", problem)
                 await store.note_lost_records()

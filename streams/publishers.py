@@ -12,6 +12,7 @@ from matinee.store.database import Store
 from matinee.streams.app import AgentApp
 from matinee.streams.batch import Batch, Record
 from matinee.streams.broker import TIMEOUT_SECONDS, Broker
+from matinee.streams.clock import now_ms
 from matinee.streams.offsets import OffsetTracker
 
 # Above any partition's number, so that at equal times a later record from a channel wins.
@@ -43,7 +44,7 @@ class KafkaPublisher:
         self._broker, self._offset_tracker = broker, offset_tracker
 
     async def publish(self, topic: str, records: Sequence[tuple[bytes, bytes]]) -> Receipt:
-        since = int(time.time() * 1000)
+        since = now_ms()
         ends = await self._broker.publish(topic, records)
         return Receipt({(topic, partition): end for partition, end in ends.items()}, since)
 

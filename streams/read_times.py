@@ -34,24 +34,19 @@ class ReadTimes:
         self._notes: dict[Place, list[_Note]] = {}
 
     async def load(self, applied: Mapping[Place, int]) -> None:
-        """Take up the notes on the records from these offsets on."""
+        """Load the notes on the records from these offsets on."""
         notes: defaultdict[Place, list[_Note]] = defaultdict(list)
-        async for records in self._broker.read_all(self._broker.topics.received):
-            for record in records:
-                try:
-                    note = msgspec.json.decode(record.value or b"", type=_Note)
-                except ValueError:
-                    continue
-                place = note.topic, note.partition
-                own = notes[place]
-                # It comes from an agent that was frozen while another took over.
-                if own and own[-1].last >= note.first and own[-1].read > note.read:
-                    continue
-                # It comes from a retry, or the topic was recreated.
-                while own and own[-1].last >= note.first:
-                    own.pop()
-                if note.last >= applied.get(place, 0):
-                    own.append(note)
+        async for _, note in self._broker.read_json(self._broker.topics.received, _Note):
+            place = note.topic, note.partition
+            own = notes[place]
+            # It comes from an agent that was frozen while another took over.
+            if own and own[-1].last >= note.first and own[-1].read > note.read:
+                continue
+            # It comes from a retry, or the topic was recreated.
+            while own and own[-1].last >= note.first:
+                own.pop()
+            if note.last >= applied.get(place, 0):
+                own.append(note)
         self._notes = {place: own for place, own in notes.items() if own}
 
     def restore(self, topic: str, records: Sequence[Delivered]) -> None:

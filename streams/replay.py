@@ -1,6 +1,5 @@
 """What the store should hold, worked out again from the topics."""
 
-import time
 from collections import defaultdict
 
 import msgspec
@@ -8,6 +7,7 @@ import msgspec
 from matinee.recommender.live.intake import Rules, apply_patches, read_patches
 from matinee.recommender.schema.items import Item
 from matinee.streams.broker import Broker
+from matinee.streams.clock import now_ms
 from matinee.streams.read_times import ReadTimes
 
 
@@ -38,7 +38,7 @@ class TopicReplay:
         self.items_end = sum(items.values())
         self.complete = not any((await broker.beginnings([*ratings, *items])).values())
         skipped = await self._over_the_limit()
-        times, now = ReadTimes(broker), int(time.time() * 1000)
+        times, now = ReadTimes(broker), now_ms()
         await times.load({})
         async for records in broker.read(ratings):
             times.restore(topics.ratings, records)
@@ -56,7 +56,7 @@ class TopicReplay:
         async for records in self._broker.read_all(topics.rejected):
             for record in records:
                 if record.value and b"history_limit" in record.value:
-                    letter = msgspec.json.decode(record.value, type=_Rejected)
-                    if letter.topic == topics.ratings and "history_limit" in letter.reason:
-                        found.add((letter.partition, letter.offset))
+                    rejected = msgspec.json.decode(record.value, type=_Rejected)
+                    if rejected.topic == topics.ratings and "history_limit" in rejected.reason:
+                        found.add((rejected.partition, rejected.offset))
         return found

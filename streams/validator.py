@@ -1,4 +1,4 @@
-"""The rules that events are held to, and the fixing of the scale by the first rating."""
+"""Validating events against the store's scale and event types, and declaring those."""
 
 import time
 from collections.abc import Container, Sequence
@@ -34,7 +34,7 @@ class EventValidator:
     ) -> None:
         self._store, self._broker, self._model_config = store, broker, model_config
         self._first_scale = first_scale
-        self._born = self._uncounted = 0
+        self._first_run = self._uncounted = 0
         self._counted_at = 0.0
         self.facts = StoreSchema(None, {})
 
@@ -42,10 +42,10 @@ class EventValidator:
     def rules(self) -> Rules:
         own = self.facts.types | self._model_config.types
         types = msgspec.structs.replace(self._model_config, types=own).event_types
-        return Rules(self.facts.scale or self._first_scale, types, self._born)
+        return Rules(self.facts.scale or self._first_scale, types, self._first_run)
 
     async def refresh(self) -> None:
-        """Take up what other processes fixed, and put back what an emptied store has lost."""
+        """Read what other processes have fixed, and restore what an emptied store has lost."""
         stored = await self._store.facts()
         if (self.facts.scale and not stored.scale) or self.facts.types.keys() - stored.types.keys():
             stored = await self._store.record(self.facts)
@@ -75,7 +75,7 @@ class EventValidator:
         await self.refresh()
         wanted = StoreSchema(self.facts.scale or scale, own_types)
         if self._broker:
-            wanted, replaced = await self._agree(self._broker, wanted)
+            wanted, replaced = await self._sync_topic(self._broker, wanted)
             if wanted.scale and self.facts.scale in replaced - {wanted.scale}:
                 await self._store.change_scale(self.rules.scale, wanted.scale)
         self.facts = await self._store.record(wanted)
@@ -86,31 +86,28 @@ class EventValidator:
             )
         return self.facts
 
-    async def _agree(self, broker: Broker, wanted: StoreSchema) -> tuple[StoreSchema, set[Scale]]:
-        """What the topic says once it has what is wanted, and the scales that were replaced."""
+    async def _sync_topic(
+        self, broker: Broker, wanted: StoreSchema
+    ) -> tuple[StoreSchema, set[Scale]]:
+        """Publish what the topic lacks. Returns its schema, and the scales that were replaced."""
         while True:
-            scale, types, born, replaced = None, dict[str, EventType](), None, set()
-            async for records in broker.read_all(broker.topics.facts):
-                for record in records:
-                    try:
-                        fact = msgspec.json.decode(record.value or b"", type=_Fact)
-                    except ValueError:
-                        continue
-                    if fact.replaces:
-                        scale = None
-                        replaced.add(fact.replaces)
-                    scale, types = scale or fact.scale, types | fact.types
-                    born = born or record.timestamp
-            news = _Fact(
+            scale, types, first_run, replaced = None, dict[str, EventType](), None, set()
+            async for record, fact in broker.read_json(broker.topics.facts, _Fact):
+                if fact.replaces:
+                    scale = None
+                    replaced.add(fact.replaces)
+                scale, types = scale or fact.scale, types | fact.types
+                first_run = first_run or record.timestamp
+            missing = _Fact(
                 None if scale else wanted.scale,
                 types={
                     name: kind for name, kind in wanted.types.items() if types.get(name) != kind
                 },
             )
-            if born and news == _Fact():
-                self._born = born
+            if first_run and missing == _Fact():
+                self._first_run = first_run
                 return StoreSchema(scale, types), replaced
-            await broker.publish(broker.topics.facts, [(b"", msgspec.json.encode(news))])
+            await broker.publish(broker.topics.facts, [(b"", msgspec.json.encode(missing))])
 
     async def pack(
         self,

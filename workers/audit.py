@@ -4,8 +4,10 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from matinee.recommender.live.consistency import ConsistencyCheck
+from matinee.recommender.live.state import IdIndex
 from matinee.recommender.schema.errors import Unavailable
 from matinee.recommender.schema.query import ItemList
 from matinee.store.database import Store
@@ -14,6 +16,8 @@ from matinee.workers.replica import Replica
 from matinee.workers.row_refresh import RowRefresher
 from matinee.workers.serving_state import ServingState
 from matinee.workers.settings import WorkerSettings
+
+T = TypeVar("T")
 
 _AT_ONCE = 200
 _SECONDS_PER_LIST = 0.002
@@ -31,12 +35,12 @@ class Findings:
     reload: bool = False
 
 
-def _slices(count: int) -> Iterator[range]:
-    return (range(start, min(start + _AT_ONCE, count)) for start in range(0, count, _AT_ONCE))
+def _batches(values: list[T]) -> Iterator[list[T]]:
+    return (values[start : start + _AT_ONCE] for start in range(0, len(values), _AT_ONCE))
 
 
 class Auditor:
-    """Works in slices, and beside live traffic: `settle` waits for the lists to catch up."""
+    """Works in batches, and beside live traffic: `settle` waits for the lists to catch up."""
 
     def __init__(
         self,
@@ -70,15 +74,15 @@ class Auditor:
     async def _compare(self, comparison: ConsistencyCheck, findings: Findings) -> None:
         users, items = comparison.user_ids(), comparison.item_ids()
         found = []
-        for part in _slices(len(users)):
+        for batch in _batches(users):
             async with self._replica.steady:
-                differing = dict(comparison.users(users[part.start : part.stop]))
+                differing = dict(comparison.users(batch))
             findings.users.update(differing)
             found += [f"user {user}: {what}" for user, what in differing.items()]
             await asyncio.sleep(0)
-        for part in _slices(len(items)):
+        for batch in _batches(items):
             async with self._replica.steady:
-                differences = list(comparison.items(items[part.start : part.stop]))
+                differences = list(comparison.items(batch))
             findings.items.update(item for item, _ in differences)
             found += [f"item {item}: {what}" for item, what in differences]
             await asyncio.sleep(0)
@@ -99,9 +103,9 @@ class Auditor:
         self, comparison: ConsistencyCheck, items: list[str]
     ) -> set[tuple[str, str]]:
         missing: set[tuple[str, str]] = set()
-        for part in _slices(len(items)):
+        for batch in _batches(items):
             async with self._replica.steady:
-                missing.update(comparison.missing_neighbours(items[part.start : part.stop]))
+                missing.update(comparison.missing_neighbours(batch))
             await asyncio.sleep(0)
         return missing
 
@@ -123,18 +127,15 @@ class Auditor:
     ) -> dict[bytes, tuple[str, float]]:
         """The fault and time of each bad list."""
         faults = {}
-        swept, last_change = (
-            await self._store.membership.swept(),
-            max(self._replica.positions) / 1e6,
-        )
+        swept = await self._store.membership.swept()
+        last_change = max(self._replica.positions) / 1e6
         count = len(serving.state.users) + len(serving.state.items)
         age = max(self._settings.list_age, count * _SECONDS_PER_LIST)
         overdue = last_change if time.time() - last_change > age else 0
         # A shard's lists are as new as the start of its last sweep, and of any old enough change.
         oldest = [max(started, overdue) - _CLOCK_SKEW_SECONDS for started in swept]
-        for part in _slices(len(keys)):
-            own = keys[part.start : part.stop]
-            for key, stored in zip(own, await self._store.lists.read(own), strict=True):
+        for batch in _batches(keys):
+            for key, stored in zip(batch, await self._store.lists.read(batch), strict=True):
                 if fault := self._fault(serving, key, stored, oldest):
                     faults[key] = fault, stored.updated if stored else 0
         return faults
@@ -146,17 +147,11 @@ class Auditor:
         user, item = self._owner(serving, key)
         taken_off: Iterable[int] = ()
         if key == keys.trending:
-            expected, shard = bool(stored or state.totals["events"]), 0
+            expected = bool(stored or state.totals["events"])
         elif user is not None:
-            expected, shard = bool(state.standing[user]), keys.shard(state.users.ids[user].encode())
-            taken_off = state.taken_off(user)
-        elif item is not None:
-            expected, shard = (
-                serving.has_list([item])[0],
-                keys.shard(state.items.ids[item].encode()),
-            )
+            expected, taken_off = bool(state.standing[user]), state.taken_off(user)
         else:
-            expected, shard = False, 0
+            expected = item is not None and serving.has_list([item])[0]
         if not expected:
             return "belongs to a forgotten or unknown user or item" if stored else ""
         if stored is None:
@@ -167,19 +162,18 @@ class Auditor:
                 return f"holds the hidden item {entry.item}"
             if number >= 0 and number in taken_off:
                 return f"holds {entry.item}, which the user has taken off"
-        return "is older than the stated age" if stored.updated < oldest[shard] else ""
+        stale = stored.updated < oldest[keys.shard_of_list(key)]
+        return "is older than the stated age" if stale else ""
 
     def _owner(self, serving: ServingState, key: bytes) -> tuple[int | None, int | None]:
+        """The number of the user, or of the item, whose list this is."""
+
+        def number(prefix: bytes, index: IdIndex) -> int | None:
+            name = key.removeprefix(prefix).decode(errors="replace")
+            return index.numbers.get(name) if key.startswith(prefix) else None
+
         keys, state = self._store.keys, serving.state
-        if key.startswith(keys.user_lists):
-            return state.users.numbers.get(
-                key[len(keys.user_lists) :].decode(errors="replace")
-            ), None
-        if key.startswith(keys.item_lists):
-            return None, state.items.numbers.get(
-                key[len(keys.item_lists) :].decode(errors="replace")
-            )
-        return None, None
+        return number(keys.user_lists, state.users), number(keys.item_lists, state.items)
 
     async def _check_hidden_set(self, serving: ServingState, findings: Findings) -> None:
         async def differing() -> set[str]:
@@ -225,10 +219,10 @@ class Auditor:
     async def _rewrite_lists(self, serving: ServingState, keys: list[bytes]) -> None:
         store = self._store
         builder = ListBuilder(serving, store.keys, self._settings.list_size)
-        for part in _slices(len(keys)):
-            await store.lists.drop_versions(keys[part.start : part.stop])
+        for batch in _batches(keys):
+            await store.lists.drop_versions(batch)
             now, writes = time.time(), []
-            for key in keys[part.start : part.stop]:
+            for key in batch:
                 user, item = self._owner(serving, key)
                 if key == store.keys.trending:
                     writes.append(builder.trending(now))

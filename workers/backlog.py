@@ -3,11 +3,11 @@
 import math
 import time
 
-# So many waiting in Kafka, or taken within about one lull.
-_RECORDS, _LULL_SECONDS = 4000, 0.15
+# So many waiting in Kafka, or read within about one window.
+_RECORDS, _WINDOW_SECONDS = 4000, 0.15
 # Writing even a few lists fills the cache of similarity rows, and keeping those up slows ingest by
 # a third. So bulk lists wait at first, and only in a long backlog take a share of the time.
-_PATIENCE_SECONDS, _LATER_SHARE = 120, 0.3
+_HOLD_SECONDS, _LATER_SHARE = 120, 0.3
 _LIVE_BATCH_RECORDS, _LIVE_SECONDS = 32, 1
 
 
@@ -17,14 +17,14 @@ class Backlog:
 
     def note(self, taken: int, waiting: int) -> None:
         now = time.monotonic()
-        self._recent = self._recent * math.exp((self._noted - now) / _LULL_SECONDS) + taken
+        self._recent = self._recent * math.exp((self._noted - now) / _WINDOW_SECONDS) + taken
         self._noted = now
         if 0 < taken <= _LIVE_BATCH_RECORDS:
             self.note_live()
         if self._recent + waiting >= _RECORDS:
             if now > self._until + 1:
-                self._lists_at = now + _PATIENCE_SECONDS
-            self._until = now + _LULL_SECONDS
+                self._lists_at = now + _HOLD_SECONDS
+            self._until = now + _WINDOW_SECONDS
 
     def note_live(self) -> None:
         self._live_until = time.monotonic() + _LIVE_SECONDS

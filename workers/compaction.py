@@ -15,11 +15,9 @@ class Compactor:
         self.erased: list[int] | None = None
 
     async def compact(self, serving: ServingState, users: list[int]) -> None:
-        """Tidy those of these users who need it."""
-        needing_compaction = serving.applier.needing_compaction(np.array(users, np.int32))
-        while needing_compaction and not await with_retries(
-            lambda: self._rewrite(serving, needing_compaction)
-        ):
+        """Compact those of these users who need it."""
+        due = serving.applier.needing_compaction(np.array(users, np.int32))
+        while due and not await with_retries(lambda: self._rewrite(serving, due)):
             pass
 
     async def _rewrite(self, serving: ServingState, users: list[int]) -> bool:

@@ -54,7 +54,7 @@ class GuestExpiry:
                 if name.startswith(self._prefix) and not identities.has_merges(number)
             ]
             cutoff = (time.time() - self._seconds) * 1000
-            forgets, buried = [], []
+            forgets, forgotten = [], []
             for guest, (newest, sent) in zip(
                 guests, state.latest(np.array(guests, np.int32)).tolist(), strict=True
             ):
@@ -66,15 +66,15 @@ class GuestExpiry:
                 if keys.shard(name.encode()) not in shards:
                     continue
                 if empty:
-                    buried.append(name.encode())
+                    forgotten.append(name.encode())
                 else:
                     # Timed just after their last event, so that one sent this very moment survives.
                     forgets.append(Event(name, type=FORGET, timestamp=(newest + 1) / 1000))
             if forgets:
                 await self._publish(forgets)
-            await self._drop_forgets(buried, cutoff)
+            await self._drop_forgets(forgotten, cutoff)
             await asyncio.sleep(0)
-        # Numbers are never given out again, so only a new view frees the expired ones.
+        # Numbers are never given out again, so only a reload frees the expired ones.
         if gone > max(_AT_ONCE, len(state.users) // 2):
             self._replica.reload_soon()
 

@@ -53,12 +53,12 @@ class OnlineMetrics:
     def _likes(self, packed: Packed) -> dict[str, str]:
         """Each user's first like or purchase, of an item that could have been on their list."""
         serving = self._replica.serving
-        state, kinds = serving.state, serving.state.event_types
+        state, types = serving.state, serving.state.event_types
         unpacked = unpack(bundle(packed.profiles.items()))
-        if (kinds.by_code[unpacked.headers["code"]] < 0).any():
+        if (types.by_code[unpacked.headers["code"]] < 0).any():
             return {}
-        records = unpacked.records(kinds.by_code, kinds.ranks)
-        kinds.complete(records)
+        records = unpacked.records(types.by_code, types.ranks)
+        types.complete(records)
         likes: dict[str, str] = {}
         for row in np.flatnonzero(records["weight"] >= LIKED_WEIGHT).tolist():
             user, item = unpacked.user_ids[unpacked.user[row]], unpacked.ids[row]

@@ -28,7 +28,7 @@ class _Entry:
 
 
 class PatchQueue:
-    """The entries that a view has read and not yet applied. Its length counts their items."""
+    """The entries that a replica has read and not yet applied. Its length counts their items."""
 
     def __init__(self, state: State) -> None:
         self._state = state

@@ -56,8 +56,8 @@ class ListSet:
     def take(self, size: int) -> "ListSet":
         """Remove about as much work as `size` users' lists: users first, and trending last."""
         users = {self.users.pop() for _ in range(min(size, len(self.users)))}
-        room = _ITEMS_PER_USER * (size - len(users)) + 1
-        items = {self.items.pop() for _ in range(min(room, len(self.items)))}
+        most_items = _ITEMS_PER_USER * (size - len(users)) + 1
+        items = {self.items.pop() for _ in range(min(most_items, len(self.items)))}
         trending = self.trending and not (self.users or self.items)
         self.trending &= not trending
         return ListSet(users, items, trending)
@@ -160,7 +160,7 @@ class RefreshScheduler:
         return lists
 
     def discard(self, lists: ListSet) -> None:
-        """These lists are being made from a view that holds all that has been added."""
+        """These lists are being made from a state that holds all that has been added."""
         for round_ in self._rounds():
             round_.lists -= lists
 

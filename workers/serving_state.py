@@ -54,7 +54,6 @@ class ServingState:
         self.changes: deque[Change] = deque()
         self.model = 0
         self.engines = {0: Engine(self.state, self.content, None)}
-        self._variant_configs: dict[str | None, VariantConfig] = {}
         self.use_models(0, {})
 
     @property
@@ -65,7 +64,7 @@ class ServingState:
         """Serve these versions. Version 0, which needs no model, always stays."""
         self.engines = {0: self.engines[0]} | engines
         self.model = current if current in self.engines else 0
-        self._variant_configs = {
+        self._variant_configs: dict[str | None, VariantConfig] = {
             None: VariantConfig(None, self.model, PLAIN.method, PLAIN.diversity)
         }
         for name, variant in self.experiment.variants.items():
@@ -125,8 +124,8 @@ class ServingState:
         state = self.state
         if (number := state.users.numbers.get(user)) is None:
             return 0, []
-        line = state.timeline(number)
-        return len(line), [
+        events = state.timeline(number)
+        return len(events), [
             HistoryEntry(
                 state.items.ids[event["item"]],
                 known.title if (known := state.catalogue[event["item"]]) else None,
@@ -134,5 +133,5 @@ class ServingState:
                 None if np.isnan(event["rating"]) else float(str(event["rating"])),
                 int(event["time"]) / 1000,
             )
-            for event in line[::-1][:n]
+            for event in events[::-1][:n]
         ]

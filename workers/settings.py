@@ -1,14 +1,16 @@
 """The settings of the background work."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 from msgspec import Meta
 
 from matinee.recommender.evaluation.experiments import Variant
 from matinee.recommender.schema.config import ModelConfig, Positive
-from matinee.recommender.schema.events import DEFAULT_SCALE, Scale
+from matinee.recommender.schema.events import DEFAULT_SCALE, EventType, Scale
 from matinee.recommender.schema.query import Length
+
+T = TypeVar("T", bound=ModelConfig)
 
 
 class WorkerSettings(ModelConfig, frozen=True, kw_only=True):
@@ -34,7 +36,10 @@ class WorkerSettings(ModelConfig, frozen=True, kw_only=True):
     def pinned_models(self) -> set[int]:
         return {variant.model for variant in self.variants.values() if variant.model}
 
-    def model_config(self, stored_types: dict) -> ModelConfig:
+    def model_config(self, stored_types: dict[str, EventType]) -> ModelConfig:
         """The part that the maths needs, with the event types that the store remembers."""
-        values = {name: getattr(self, name) for name in ModelConfig.__struct_fields__}
-        return msgspec.structs.replace(ModelConfig(**values), types={**stored_types, **self.types})
+        return msgspec.structs.replace(self.only(ModelConfig), types=stored_types | self.types)
+
+    def only(self, base: type[T]) -> T:
+        """A copy with just the fields of this base class."""
+        return base(**{name: getattr(self, name) for name in base.__struct_fields__})

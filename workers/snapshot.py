@@ -20,7 +20,7 @@ def empty_applier(settings: WorkerSettings, facts: StoreSchema) -> RecordApplier
 
 
 async def load(store: Store, applier: RecordApplier) -> list[bytes]:
-    """Merge all that is stored into the mirror. Returns the users whose profiles are damaged."""
+    """Apply all that is stored. Returns the users whose profiles are damaged."""
     async for items in store.catalogue.scan():
         applier.state.put_items(items)
     damaged: list[bytes] = []
@@ -29,9 +29,9 @@ async def load(store: Store, applier: RecordApplier) -> list[bytes]:
         try:
             merged |= applier.apply(bundle(profiles)).regroup
         except CorruptRecords:
-            whole = _whole(applier, profiles)
-            damaged += {user for user, _ in profiles} - {user for user, _ in whole}
-            merged |= applier.apply(bundle(whole)).regroup
+            readable = _readable(applier, profiles)
+            damaged += {user for user, _ in profiles} - {user for user, _ in readable}
+            merged |= applier.apply(bundle(readable)).regroup
     if damaged:
         log.error("%d stored profiles are damaged: run `matinee verify --repair`", len(damaged))
     await _regroup(store, applier, merged)
@@ -49,10 +49,10 @@ async def _regroup(store: Store, applier: RecordApplier, users: set[int]) -> Non
         sources = applier.identities.with_guests(users)
         ids = [applier.state.users.ids[source].encode() for source in sources]
         profiles = await with_retries(lambda: store.profiles.get(ids))
-        applier.regroup(users, bundle(_whole(applier, profiles)))
+        applier.regroup(users, bundle(_readable(applier, profiles)))
 
 
-def _whole(
+def _readable(
     applier: RecordApplier, profiles: Sequence[tuple[bytes, bytes]]
 ) -> list[tuple[bytes, bytes]]:
     return [entry for entry in profiles if applier.can_read(bundle([entry]))]

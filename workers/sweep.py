@@ -1,4 +1,4 @@
-"""The slow pass over all held lists, by which they take up other people's events and new models."""
+"""The slow pass over all held lists, which updates them for others' events and new models."""
 
 import time
 
@@ -14,7 +14,7 @@ _SHARE = 0.25
 class Sweep:
     def __init__(self, serving: ServingState, held: ShardLists, list_age: float) -> None:
         self._serving, self._held, self._period = serving, held, list_age / 2
-        # What is left of this pass, when it began, and the view's data and models then.
+        # What is left of this pass, when it began, and the replica's data and models then.
         self._users = self._items = np.empty(0, np.int64)
         self.running = False
         self.started = 0.0

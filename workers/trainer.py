@@ -33,9 +33,9 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS, _POLLS_PER_REVIEW = 0.25, 8
 _FIRST_MODEL_RECORDS = 100
-_CALM_RECORDS_PER_REVIEW = 4000
+_QUIET_RECORDS_PER_REVIEW = 4000
 # After a training of t seconds, new events alone start no other for this many times t.
-_REST = 3
+_COOLDOWN_FACTOR = 3
 
 
 class TrainingJob(msgspec.Struct):
@@ -47,7 +47,7 @@ class TrainingJob(msgspec.Struct):
     ticket: int
 
 
-def settings_stamp(settings: WorkerSettings) -> str:
+def settings_hash(settings: WorkerSettings) -> str:
     """Changes when a model trained before would no longer be the right one."""
     described = msgspec.json.encode(
         [model.FORMAT, features.NAMES, settings.model_config({})], order="sorted"
@@ -58,25 +58,24 @@ def settings_stamp(settings: WorkerSettings) -> str:
 class Trainer:
     def __init__(self, store: Store, settings: WorkerSettings, redis_url: str) -> None:
         self._store, self._redis_url = store, redis_url
-        own = {name: getattr(settings, name) for name in WorkerSettings.__struct_fields__}
-        self._settings = WorkerSettings(**own)
-        self._stamp = settings_stamp(settings)
+        self._settings = settings.only(WorkerSettings)
+        self._settings_hash = settings_hash(settings)
         self._reviewed: tuple[int, list[int]] | None = None
 
     async def run(self) -> None:
         while True:
             for poll in range(_POLLS_PER_REVIEW):
-                await with_retries(partial(self._consider, review=not poll))
+                await with_retries(partial(self._train_if_needed, review=not poll))
                 await asyncio.sleep(_POLL_SECONDS)
 
-    async def _consider(self, review: bool) -> None:
+    async def _train_if_needed(self, review: bool) -> None:
         models = self._store.models
         requests = await models.requests()
         last = await self._due() if review and self._settings.auto_retrain else None
         token = uuid.uuid4().hex
         if (requests.asked > requests.answered or last is not None) and await models.lease(token):
             try:
-                # Another trainer may have finished between the look and the lease.
+                # Another trainer may have finished between the check and the lease.
                 requests = await models.requests()
                 if requests.asked > requests.answered or last == await self._last_version():
                     await self._train(
@@ -91,24 +90,24 @@ class Trainer:
 
     async def _due(self) -> int | None:
         """If it is time to retrain unasked, the version of the last training."""
-        records = await self._store.changelog.events_taken()
+        records = await self._store.changelog.events_accepted()
         before, self._reviewed = self._reviewed, (records, await self._store.changelog.heads())
-        calm = (
+        quiet = (
             before is not None
-            and records - before[0] < _CALM_RECORDS_PER_REVIEW
+            and records - before[0] < _QUIET_RECORDS_PER_REVIEW
             and reached((await self._store.membership.call()).all_listed, before[1])
         )
         reports = await self._store.models.reports()
         if not reports:
-            return 0 if calm and records >= _FIRST_MODEL_RECORDS else None
+            return 0 if quiet and records >= _FIRST_MODEL_RECORDS else None
         last, settings = reports[0], self._settings
         new, age = abs(records - last.records), time.time() - last.trained
-        # A young store changes its character long before `retrain_events` have come.
+        # A small store can double in size long before `retrain_events` have come.
         enough = min(settings.retrain_events, max(last.records, _FIRST_MODEL_RECORDS))
         due = (
             ((new or last.failed) and age >= settings.retrain_every)
-            or (calm and new >= enough and age >= _REST * last.seconds)
-            or (calm and last.settings != self._stamp)
+            or (quiet and new >= enough and age >= _COOLDOWN_FACTOR * last.seconds)
+            or (quiet and last.settings != self._settings_hash)
         )
         return last.version if due else None
 
@@ -138,9 +137,9 @@ class Trainer:
         if process.returncode:
             reason = f"the training process ended with status {process.returncode}: see the log"
             log.error("Training failed: %s", reason)
-            records = await self._store.changelog.events_taken()
+            records = await self._store.changelog.events_accepted()
             now = time.time()
-            report = Report(now, now - started, records, False, reason, True, self._stamp)
+            report = Report(now, now - started, records, False, reason, True, self._settings_hash)
             await self._store.models.publish(job.token, job.ticket, report, b"", ())
         elif reports := await self._store.models.reports():
             log.info("Model %d: %s", reports[0].version, reports[0].reason)

@@ -9,8 +9,8 @@ import threading
 import time
 
 import msgspec
-import psutil
 
+from matinee.memory import available_memory
 from matinee.recommender.learning import train
 from matinee.recommender.live.state import State
 from matinee.recommender.schema.errors import MatineeError
@@ -19,7 +19,7 @@ from matinee.store.connection import Connection, with_retries
 from matinee.store.database import Store
 from matinee.store.models import Report
 from matinee.workers import snapshot
-from matinee.workers.trainer import TrainingJob, settings_stamp
+from matinee.workers.trainer import TrainingJob, settings_hash
 
 
 async def _run(job: TrainingJob) -> None:
@@ -28,7 +28,7 @@ async def _run(job: TrainingJob) -> None:
     store = await with_retries(lambda: Store.open(redis, settings.namespace, settings.shards))
 
     async def read() -> tuple[int, State, TrainedModel | None]:
-        records = await store.changelog.events_taken()
+        records = await store.changelog.events_accepted()
         applier = snapshot.empty_applier(settings, await store.facts())
         await snapshot.load(store, applier)
         raw, current = await store.models.get((await store.membership.call()).model), None
@@ -37,14 +37,14 @@ async def _run(job: TrainingJob) -> None:
         return records, applier.state, current
 
     records, state, current = await with_retries(read)
-    model, stamp = b"", settings_stamp(settings)
+    model, hashed = b"", settings_hash(settings)
     try:
-        outcome = train(state, current, psutil.virtual_memory().available)
+        outcome = train(state, current, available_memory())
     except MatineeError as error:
-        report = Report(0, 0, records, False, str(error), failed=True, settings=stamp)
+        report = Report(0, 0, records, False, str(error), failed=True, settings=hashed)
     else:
         model = outcome.model.to_bytes() if outcome.accepted else b""
-        report = Report(0, 0, records, outcome.accepted, outcome.reason, settings=stamp)
+        report = Report(0, 0, records, outcome.accepted, outcome.reason, settings=hashed)
         report.scores = {
             k: float(v) if math.isfinite(v) else None for k, v in outcome.scores.items()
         }

@@ -64,7 +64,7 @@ async def asset(name: FromPath[str]) -> Response[bytes]:
 def routes(replica: Replica, samples: SampleHistory) -> list[HTTPRouteHandler]:
     @get("/v1/recent-users")
     async def recent_users(n: Count = 10) -> RecentUsers:
-        """Some users to look at: those that this process has met last."""
+        """Some users to look at: those that this process has seen last."""
         state = replica.serving.state
         numbers = np.flatnonzero(state.standing[: len(state.users)])[::-1][:n]
         return RecentUsers([state.users.ids[number] for number in numbers.tolist()])

@@ -33,9 +33,9 @@ async def require_files(redis: Connection) -> None:
 
 
 class Durability:
-    """`fault` is why writes cannot be acknowledged, as of the last look.
+    """`fault` is why writes cannot be acknowledged, as of the last check.
 
-    A process that takes no writes, or has Kafka, only heeds a loss that another has noted.
+    A process that takes no writes, or has Kafka, only stops for a loss that another has noted.
     """
 
     def __init__(self, settings: Settings, store: Store) -> None:
@@ -58,13 +58,13 @@ class Durability:
     async def check(self) -> None:
         """Raises MatineeError after a loss, and Unavailable while Redis keeps no file."""
         self._loss = self._loss or await self._counters.loss()
-        await self._look(advance=False)
+        await self._compare(advance=False)
 
     async def confirm(self) -> None:
-        """As `check`, and vouches for the writes so far."""
-        await self._look(advance=True)
+        """As `check`, and confirms the writes so far."""
+        await self._compare(advance=True)
 
-    async def _look(self, advance: bool) -> None:
+    async def _compare(self, advance: bool) -> None:
         persists = True
         if self._file and not self._loss:
             persists = not any(map(lacks_file, await self._redis.info("persistence")))
@@ -72,7 +72,7 @@ class Durability:
             found = await (counters.advance if advance and persists else counters.read)(known)
             self._loss = self._loss or loss_between(known, found)
             if not self._loss and found != known:
-                # Several looks can be under way, and end in any order.
+                # Several checks can be under way, and end in any order.
                 self._known = {n: max(count, self._known.get(n, 0)) for n, count in found.items()}
                 self._file.write(Checkpoint(self._known))
         if self._loss:

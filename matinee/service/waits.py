@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from matinee.recommender.schema.errors import MatineeError
 from matinee.store.database import Store
 from matinee.store.membership import reached
-from matinee.store.wait_notices import Notice, posting
+from matinee.store.wait_notices import Notice
 from matinee.streams.publishers import Publisher, Receipt
 from matinee.workers.replica import Replica
 from matinee.workers.scheduler import Lane
@@ -52,7 +52,8 @@ class Waits:
                 notices[names.shard(key)].users.append(key)
             else:
                 notices[names.catalogue_stream].items.append(key)
-        replies = await store.redis.run([posting(store.changelog, *own) for own in notices.items()])
+        commands = [store.changelog.posting(stream, own.entry()) for stream, own in notices.items()]
+        replies = await store.redis.run(commands)
         posted = dict(zip(notices, map(int, replies), strict=True))
         goal = [posted.get(stream, 0) for stream in names.streams]
         await self._written(lane, goal)

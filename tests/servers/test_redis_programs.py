@@ -12,7 +12,7 @@ from matinee import programs, redis_programs
 from matinee.private_redis import private_redis
 from matinee.recommender.schema.errors import MatineeError
 from matinee.redis_programs import PINNED, Release
-from matinee.service.doctor.folder import why_stopped
+from matinee.service.doctor.folder import stop_reason
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def test_a_program_that_was_replaced_is_fetched_or_asked_for(machine, first, sec
     machine.online = False
     with pytest.raises(MatineeError, match=f"written by {writer}: put that or a later {first}"):
         machine.start()
-    assert f"written by {writer}, which is not installed" in why_stopped(machine.data).detail
+    assert f"written by {writer}, which is not installed" in stop_reason(machine.data).detail
     machine.online = True
     assert machine.start() == (first, 2)
     assert machine.fetches[-1] == "{}-server {}.{}.*".format(first.lower(), *writer.series)
@@ -119,7 +119,7 @@ def test_a_folder_with_no_record_is_known_by_its_files(machine, first, second):
     machine.start_unrecorded(first)
     machine.install(second)
     machine.start_unrecorded(second)
-    finding = why_stopped(machine.data)
+    finding = stop_reason(machine.data)
     assert f"written by {first}" in finding.detail and f"and {second}" in finding.detail
     assert "check-aof" not in finding.mend
     assert machine.start() == (first, 2)

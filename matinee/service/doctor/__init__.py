@@ -1,1 +1,1 @@
-"""`matinee doctor`: finding what is wrong, and saying how to mend it. Nothing here writes."""
+"""`matinee doctor`: finding what is wrong, and saying how to fix it. Nothing here writes."""

@@ -17,23 +17,23 @@ from matinee.service.doctor.findings import (
     sound,
     warning,
 )
-from matinee.service.doctor.redis_server import failure, reach, server_findings, writes
+from matinee.service.doctor.redis_server import connect, failure, server_findings, writes
 from matinee.settings import Settings
 from matinee.store.acknowledgements import AFTER_LOSS, Acknowledgements, loss_between
 from matinee.store.connection import Connection
 from matinee.store.database import FORMAT, Store
-from matinee.store.inspection import stamp_of
+from matinee.store.inspection import stored_format
 from matinee.store.keys import Keys
-from matinee.store.membership import SILENCE_SECONDS, Member
+from matinee.store.membership import EXPIRY_SECONDS, Member
 from matinee.store.models import Report
 
 
 async def examine_service(settings: Settings, redis_address: str, problem: str | None) -> Checkup:
-    """`problem` is why the process holds itself to be unhealthy, if it does."""
+    """`problem` is why the process is unhealthy, if it is."""
     found = await _examine(settings, settings.redis or redis_address)
     # A broken server makes the process unhealthy too, and is the finding that helps.
     if problem and sound(found):
-        mend = "if this stands after a few seconds, see the service's log and restart it"
+        mend = "if this persists, see the service's log and restart it"
         found.append(broken("health", problem, mend))
     return Checkup(sound(found), found, redis_address, settings.kafka)
 
@@ -45,7 +45,7 @@ async def examine_servers(settings: Settings) -> list[Finding]:
     data = Path(settings.data)
     if url := settings.redis or folder.running_redis(data):
         return await _examine(settings, url)
-    found = [folder.why_stopped(data), *([folder.room(data)] if data.is_dir() else [])]
+    found = [folder.stop_reason(data), *([folder.disk_space(data)] if data.is_dir() else [])]
     loss = CheckpointFile(settings).read().loss
     return [broken("loss", loss, AFTER_LOSS), *found] if loss else found
 
@@ -59,7 +59,7 @@ async def _examine(settings: Settings, url: str) -> list[Finding]:
     try:
         found, store = await _redis(settings, redis)
         if not settings.redis and Path(settings.data).is_dir():
-            found.append(folder.room(Path(settings.data)))
+            found.append(folder.disk_space(Path(settings.data)))
         return found + await _kafka(settings, store)
     finally:
         await redis.close()
@@ -74,7 +74,7 @@ async def _kafka(settings: Settings, store: Store | None) -> list[Finding]:
 
 
 async def _redis(settings: Settings, redis: Connection) -> tuple[list[Finding], Store | None]:
-    reached, infos = await reach(redis)
+    reached, infos = await connect(redis)
     if not infos:
         return [reached], None
     found = [reached, *await server_findings(redis, infos, settings.redis_is_only_copy)]
@@ -101,18 +101,18 @@ async def _redis(settings: Settings, redis: Connection) -> tuple[list[Finding], 
 
 
 async def _store(redis: Connection, namespace: str) -> tuple[Finding, Store | None]:
-    stamp, name = await stamp_of(redis, namespace), f"the namespace `{namespace}`"
-    if stamp is None:
+    stored, name = await stored_format(redis, namespace), f"the namespace `{namespace}`"
+    if stored is None:
         mend = "`matinee serve` makes one; if there should be one, check --redis and --namespace"
         return warning("store", f"{name} holds no store yet", mend), None
-    if stamp.format == "1":
+    if stored.format == "1":
         mend = "stop the older release's processes; `matinee serve` then migrates it"
         return warning("store", f"{name} has format 1, of an earlier release", mend), None
-    if stamp.format != str(FORMAT):
-        fault = f"{name} has format {stamp.format}, and this release reads format {FORMAT}"
+    if stored.format != str(FORMAT):
+        fault = f"{name} has format {stored.format}, and this release reads format {FORMAT}"
         return broken("store", fault, "upgrade matinee, or use another namespace"), None
-    detail = f"{name} has format {FORMAT}, in {stamp.shards} shards"
-    return fine("store", detail), Store(redis, Keys(namespace, stamp.shards))
+    detail = f"{name} has format {FORMAT}, in {stored.shards} shards"
+    return fine("store", detail), Store(redis, Keys(namespace, stored.shards))
 
 
 async def _losses(settings: Settings, redis: Connection, store: Store | None) -> list[Finding]:
@@ -131,7 +131,7 @@ def _processes(members: list[Member]) -> list[Finding]:
         if names := sorted(member.name for member in members if role in member.roles):
             found.append(fine(role, f"running in {', '.join(names)}"))
         else:
-            detail = f"no process with this role has reported in {SILENCE_SECONDS} s, so {effect}"
+            detail = f"no process with this role has reported in {EXPIRY_SECONDS} s, so {effect}"
             mend = f"start `matinee serve --roles {role}`; if one ended, its last line says why"
             found.append(report(role, detail, mend))
     return found
@@ -139,12 +139,12 @@ def _processes(members: list[Member]) -> list[Finding]:
 
 def _models(reports: list[Report], members: list[Member]) -> Iterator[Finding]:
     if reports and reports[0].failed:
-        mend = "mend what it names, then run `matinee retrain`"
+        mend = "fix what it names, then run `matinee retrain`"
         yield warning("model", f"the last training failed: {reports[0].reason}", mend)
     current = next((report.version for report in reports if report.in_use), 0)
     if behind := [m.name for m in members if m.positions and m.model != current]:
         yield warning(
             "model",
             f"model {current} is in use, but is not served by {', '.join(sorted(behind))}",
-            "if this stands after a few seconds, see that process's log and run `matinee retrain`",
+            "if this persists, see that process's log and run `matinee retrain`",
         )

@@ -39,7 +39,7 @@ def broken(check: str, detail: str, mend: str) -> Finding:
 
 
 def from_fault(check: str, fault: object) -> Finding:
-    """For a message of the form "cause: way out"."""
+    """For a message of the form "cause: remedy"."""
     detail, _, mend = str(fault).rpartition(": ")
     return broken(check, detail, mend)
 

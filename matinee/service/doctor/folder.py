@@ -7,7 +7,7 @@ from urllib.parse import quote
 from matinee import private_redis, redis_programs
 from matinee.service.doctor.findings import Finding, broken, fine, warning
 
-_LITTLE_ROOM = 200 * 2**20
+_LOW_DISK_BYTES = 200 * 2**20
 _START = "start `matinee serve` again with this --data folder"
 
 
@@ -17,15 +17,15 @@ def running_redis(data: Path) -> str | None:
     return url if private_redis.is_alive(url) else None
 
 
-def room(data: Path) -> Finding:
+def disk_space(data: Path) -> Finding:
     free = shutil.disk_usage(data).free
     detail = f"{free / 2**20:,.0f} MB are free for {data}"
-    if free < _LITTLE_ROOM:
+    if free < _LOW_DISK_BYTES:
         return warning("disk", detail, "free some space: on a full disk, Redis stops")
     return fine("disk", detail)
 
 
-def why_stopped(data: Path) -> Finding:
+def stop_reason(data: Path) -> Finding:
     """Read from the end of the log of the Redis that last ran there."""
     log = data / "redis" / "redis.log"
     if mismatch := _other_program(log.parent):
@@ -40,7 +40,7 @@ def why_stopped(data: Path) -> Finding:
     started = any("ready to accept" in line.lower() for line in lines)
     if lines and (not started or "Exiting" in lines[-1]):
         cause = lines[-1].split(" # ", 1)[-1]
-        mend = f"mend what it names (the whole log is {log}), then {_START}"
+        mend = f"fix what it names (the whole log is {log}), then {_START}"
         if not started and ("append only file" in cause or "AOF" in cause):
             mend = f"copy {data} somewhere safe, {_repair(log.parent)}, then {_START}"
         return broken("redis", f"the private Redis stopped on an error: {cause}", mend)
@@ -52,7 +52,7 @@ def why_stopped(data: Path) -> Finding:
 
 
 def _other_program(folder: Path) -> Finding | None:
-    """To a program that cannot read them, sound files look damaged, and a repair ruins them."""
+    """To a program that cannot read them, intact files look damaged, and a repair ruins them."""
     writer, tried = redis_programs.writer_of(folder), redis_programs.last_started(folder)
     if not writer:
         return None

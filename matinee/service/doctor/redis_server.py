@@ -20,12 +20,12 @@ from matinee.store.database import server_faults
 from matinee.store.inspection import lacks_file, sync_policy, try_writing
 
 _NEARLY_FULL = 0.8
-_MAKE_ROOM = "raise the limit with CONFIG SET maxmemory, and put that in its config"
+_RAISE_LIMIT = "raise the limit with CONFIG SET maxmemory, and put that in its config"
 # The first words that an error holds choose the advice.
 _ADVICE = {
-    "out of memory": _MAKE_ROOM,
+    "out of memory": _RAISE_LIMIT,
     "read only": "point --redis at the primary, or promote this one with REPLICAOF NO ONE",
-    "MISCONF": "Redis cannot save: free its disk or mend its folder's permissions; see its log",
+    "MISCONF": "Redis cannot save: free its disk or fix its folder's permissions; see its log",
     "NOREPLICAS": "bring its replicas back, or lower min-replicas-to-write",
     "loading": "wait until it has loaded its data",
     "BUSY": "wait for the script that it is running, or end it with SCRIPT KILL",
@@ -41,7 +41,7 @@ def failure(check: str, redis: Connection, error: MatineeError) -> Finding:
     return broken(check, str(error), advice or "start Redis there, or correct --redis")
 
 
-async def reach(redis: Connection) -> tuple[Finding, list[dict[str, Any]]]:
+async def connect(redis: Connection) -> tuple[Finding, list[dict[str, Any]]]:
     """The finding, and the INFO of each primary if they all answer."""
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
@@ -66,7 +66,11 @@ async def server_findings(
     """A finding that several nodes share is given once."""
     syncs, found = await sync_policy(redis), list[Finding]()
     for info in infos:
-        for finding in (*_trust(info), _durability(info, syncs, only_copy), _memory(info)):
+        for finding in (
+            *_version_and_eviction(info),
+            _durability(info, syncs, only_copy),
+            _memory(info),
+        ):
             if finding not in found:
                 found.append(finding)
     if only_copy and sound(found) and any(map(lacks_file, await redis.replica_info("persistence"))):
@@ -84,7 +88,7 @@ async def writes(redis: Connection, namespace: str) -> Finding:
     return fine("writes", "Redis accepts writes")
 
 
-def _trust(info: dict[str, Any]) -> Iterator[Finding]:
+def _version_and_eviction(info: dict[str, Any]) -> Iterator[Finding]:
     faults, policy = server_faults(info), info.get("maxmemory_policy", "noeviction")
     yield from (from_fault("eviction" if "evict" in f else "version", f) for f in faults)
     if policy == "noeviction":
@@ -127,7 +131,7 @@ def _memory(info: dict[str, Any]) -> Finding:
         return fine("memory", f"{uses}, with no limit")
     detail = f"{uses} of its maxmemory of {limit / 2**20:,.1f} MB"
     if used >= limit:
-        return broken("memory", f"{detail}: it is full", _MAKE_ROOM)
+        return broken("memory", f"{detail}: it is full", _RAISE_LIMIT)
     if used >= _NEARLY_FULL * limit:
-        return warning("memory", detail, _MAKE_ROOM)
+        return warning("memory", detail, _RAISE_LIMIT)
     return fine("memory", detail)

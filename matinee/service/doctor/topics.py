@@ -25,9 +25,9 @@ _UNREACHED = (
 _REFUSED = "correct the kafka_ settings, and let that user describe, read and write the topics"
 
 
-class _Unchanged(Store):
+class _ReadOnlyStore(Store):
     async def set_first_record(self, topic: str, partition: int, mark: tuple[int, int]) -> None:
-        """The agents' audit notes what it has seen. This one only looks."""
+        """The agents' audit notes what it has seen. This one writes nothing."""
 
 
 async def kafka_findings(settings: Settings, store: Store | None) -> list[Finding]:
@@ -36,14 +36,14 @@ async def kafka_findings(settings: Settings, store: Store | None) -> list[Findin
         async with asyncio.timeout(2 * ANSWER_SECONDS):
             configs = await describe_topics(kafka_address(settings), topics)
             missing = sorted({*kept_topics(topics)} - {config.name for config in configs})
-            found = [fine("kafka", f"Kafka answers at {settings.kafka}"), *map(_keeping, configs)]
+            found = [fine("kafka", f"Kafka answers at {settings.kafka}"), *map(_retention, configs)]
             if missing:
                 # Before the first start there is no store either, and nothing is wrong.
                 report = broken if store else warning
                 detail = f"Kafka has no topic {', '.join(missing)}"
                 found.append(report("topics", detail, "start `matinee serve`, which creates them"))
             elif store:
-                found.append(await _offsets(settings, _Unchanged(store.redis, store.keys)))
+                found.append(await _offsets(settings, _ReadOnlyStore(store.redis, store.keys)))
             return found
     except TimeoutError:
         detail = f"Kafka at {settings.kafka} gave no answer in {2 * ANSWER_SECONDS} s"
@@ -53,7 +53,7 @@ async def kafka_findings(settings: Settings, store: Store | None) -> list[Findin
         return [broken("kafka", str(error), mend)]
 
 
-def _keeping(config: TopicConfig) -> Finding:
+def _retention(config: TopicConfig) -> Finding:
     if config.fault:
         return from_fault("topics", config.fault)
     if config.expires:

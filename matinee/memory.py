@@ -1,0 +1,16 @@
+"""How much more memory this process can use."""
+
+from pathlib import Path
+
+import psutil
+
+# A container's limit, which the system's own figure of free memory ignores.
+_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def available_memory() -> int:
+    free = psutil.virtual_memory().available
+    for path in map(Path, _LIMITS):
+        if path.is_file() and (limit := path.read_text().strip()).isdigit():
+            free = min(free, int(limit) - psutil.Process().memory_info().rss)
+    return free
