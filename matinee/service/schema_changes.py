@@ -12,7 +12,6 @@ from matinee.store.database import StoreSchema
 from matinee.store.scale import Scales
 from matinee.streams.validator import EventValidator
 from matinee.workers.replica import Replica
-from matinee.workers.waiting import until
 
 
 class SchemaChanges:
@@ -46,6 +45,6 @@ class SchemaChanges:
             return not await self._scales.former()
 
         failure = "the scale is changed, but no agent has yet taken in the refused ratings"
-        await until(finished, 6 * 3600, failure)
+        await self._waits.for_job("agents", finished, failure, failure)
         await self._waits.settle()
         return await self._scales.recovered() - before

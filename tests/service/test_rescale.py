@@ -61,6 +61,17 @@ def test_a_store_that_missed_the_change_makes_it_at_the_next_start(on_kafka, pro
         wait_until(lambda: exported(service) == as_exported(RATINGS), "the refused ratings")
 
 
+def test_rescale_does_not_wait_for_agents_that_are_not_running(on_kafka, producer):
+    with on_kafka(roles="api") as api:
+        with on_kafka(roles="agents"):
+            producer(f"{api.namespace}.ratings", RATINGS)
+            api.settle()
+        reply = api.http.post("/v1/rescale", json={"scale": [1, 10]}, timeout=100)
+        assert reply.status_code == 409 and "--roles agents" in reply.text
+        with on_kafka(roles="agents"):
+            wait_until(lambda: exported(api) == as_exported(RATINGS), "the refused ratings")
+
+
 def test_without_kafka_the_refused_can_be_sent_again():
     with Service(auto_retrain=False) as service:
         service.http.post("/v1/events", json=HIGH[0])
