@@ -26,7 +26,8 @@ from tests.service.support import exported, rating
 
 @pytest.fixture
 def server():
-    with NativeRedis() as running:
+    # With `everysec`, Redis can answer before it writes, so a copy of its files could lack a write.
+    with NativeRedis(settings={"appendfsync": "always"}) as running:
         yield running
 
 
