@@ -83,7 +83,10 @@ class Membership:
         self._redis, self._keys = redis, keys
         self._members = [keys.shared("members"), keys.shared("heartbeats")]
 
-    async def call(self, me: Member | None = None) -> ClusterState:
+    async def read(self) -> ClusterState:
+        return await self.heartbeat(None)
+
+    async def heartbeat(self, me: Member | None) -> ClusterState:
         """Read the cluster's state, first registering `me` for the next EXPIRY_SECONDS."""
         own = (me.name, msgspec.json.encode(me)) if me else ()
         members, marks, model = await self._redis.run(

@@ -6,7 +6,7 @@ be repeated, so any number of processes may do it, and a crash only has it done 
 
 import contextlib
 
-from matinee.recommender.live.codec import HEADER, CorruptRecords, bundle, unbundle, unpack
+from matinee.recommender.live.codec import HEADER, CorruptRecords, Unpacked, bundle, unbundle
 from matinee.recommender.schema.events import DAY_MS
 from matinee.store.changelog import Gap
 from matinee.store.database import Store
@@ -45,7 +45,7 @@ def _without_future_times(profile: bytes) -> bytes:
     """Format 1 let an event's time be up to a day later than the time that it was received."""
     packed = bytearray(bundle([(b"", profile)]))
     try:
-        unpacked = unpack(bytes(packed))
+        unpacked = Unpacked(bytes(packed))
     except CorruptRecords:
         return profile
     ahead = unpacked.headers["time"] - unpacked.headers["recorded"]

@@ -18,8 +18,8 @@ import msgspec
 from aiokafka import TopicPartition
 
 from matinee.recommender.live.intake import (
-    Delivered,
     Packed,
+    Record,
     Refusal,
     apply_patches,
     has_own_time,
@@ -112,7 +112,7 @@ class Ingest:
         return now_ms()
 
     async def _note_undated(
-        self, batch: Batch, undated: list[Delivered], now: int, streams: slice
+        self, batch: Batch, undated: list[Record], now: int, streams: slice
     ) -> None:
         if self._read_times and (new := [record for record in undated if not record.read]):
             applied = applied_offsets((await self._store.changelog.progress())[streams])

@@ -3,26 +3,14 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-import msgspec
-
-from matinee.recommender.live.intake import Delivered
+from matinee.recommender.live.intake import Record
 from matinee.store.changelog import Span
-
-
-class Record(msgspec.Struct, gc=False):
-    """All that matinee reads of a record, from Kafka or not."""
-
-    value: bytes | None
-    timestamp: int
-    partition: int
-    offset: int
-    read: int = 0
 
 
 @dataclass
 class Batch:
     topic: str
-    records: Sequence[Delivered]
+    records: Sequence[Record]
     # Called once the agent is through: with True if the batch is in the store, with False if the
     # topic must be read again from the store's offsets.
     finish: Callable[[bool], None]

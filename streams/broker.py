@@ -14,7 +14,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
-from matinee.recommender.live.intake import Delivered
+from matinee.recommender.live.intake import Record
 from matinee.recommender.schema import limits
 from matinee.recommender.schema.errors import MatineeError, Unavailable
 from matinee.streams.clock import now_ms
@@ -212,7 +212,7 @@ class Broker:
             found = await self._probe.offsets_for_times(dict.fromkeys(partitions, time_ms))
         return {partition: tuple(first) for partition, first in found.items() if first}
 
-    async def read(self, ends: dict[TopicPartition, int]) -> AsyncIterator[list[Delivered]]:
+    async def read(self, ends: dict[TopicPartition, int]) -> AsyncIterator[list[Record]]:
         """All that these partitions still hold before those offsets."""
         beginnings = await self.beginnings(list(ends))
         waiting = {partition for partition in ends if beginnings[partition] < ends[partition]}
@@ -226,7 +226,7 @@ class Broker:
             while waiting:
                 async with self.address.request():
                     before = [await consumer.position(p) for p in waiting]
-                    found: dict[TopicPartition, list[Delivered]] = {}
+                    found: dict[TopicPartition, list[Record]] = {}
                     while not found and before == [await consumer.position(p) for p in waiting]:
                         found = await consumer.getmany(*waiting, timeout_ms=200, max_records=10_000)
                     done = {p for p in waiting if await consumer.position(p) >= ends[p]}
@@ -237,11 +237,11 @@ class Broker:
         finally:
             await _stop(consumer)
 
-    async def read_all(self, topic: str) -> AsyncIterator[list[Delivered]]:
+    async def read_all(self, topic: str) -> AsyncIterator[list[Record]]:
         async for records in self.read(await self.ends(await self.partitions(topic))):
             yield records
 
-    async def read_json(self, topic: str, kind: type[T]) -> AsyncIterator[tuple[Delivered, T]]:
+    async def read_json(self, topic: str, kind: type[T]) -> AsyncIterator[tuple[Record, T]]:
         """Each record with its decoded value, skipping those that are not of this type."""
         async for records in self.read_all(topic):
             for record in records:

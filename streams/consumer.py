@@ -19,9 +19,10 @@ from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssigno
 from faust.transport.drivers import aiokafka as driver
 from faust.types.tuples import TP, ConsumerMessage
 
+from matinee.recommender.live.intake import Record
 from matinee.recommender.schema.errors import MatineeError
 from matinee.store.changelog import Span
-from matinee.streams.batch import Batch, Record
+from matinee.streams.batch import Batch
 from matinee.streams.broker import Address
 
 T = TypeVar("T")

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from matinee.recommender.live.intake import Record
 from matinee.recommender.schema.errors import Unavailable
 from matinee.store.changelog import Progress
 from matinee.store.database import Store
 from matinee.streams.app import AgentApp
-from matinee.streams.batch import Batch, Record
+from matinee.streams.batch import Batch
 from matinee.streams.broker import TIMEOUT_SECONDS, Broker
 from matinee.streams.clock import now_ms
 from matinee.streams.offsets import OffsetTracker

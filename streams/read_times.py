@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from matinee.recommender.live.intake import Delivered
+from matinee.recommender.live.intake import Record
 from matinee.streams.broker import Broker
 
 Place = tuple[str, int]
@@ -49,7 +49,7 @@ class ReadTimes:
                 own.append(note)
         self._notes = {place: own for place, own in notes.items() if own}
 
-    def restore(self, topic: str, records: Sequence[Delivered]) -> None:
+    def restore(self, topic: str, records: Sequence[Record]) -> None:
         """Give these records the times at which they were first read, where those were noted."""
         for record in records if self._notes else ():
             notes = self._notes.get((topic, record.partition), [])
@@ -58,7 +58,7 @@ class ReadTimes:
                 if record.offset <= note.last and record.timestamp <= note.newest:
                     record.read = note.read
 
-    async def note(self, topic: str, records: Sequence[Delivered], now: int) -> None:
+    async def note(self, topic: str, records: Sequence[Record], now: int) -> None:
         """Note that these records were first read `now`."""
         notes: dict[int, _Note] = {}
         for record in sorted(records, key=lambda record: record.offset):

@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 
 import msgspec
 
-from matinee.recommender.live.intake import Delivered, Packed, Rules
+from matinee.recommender.live.intake import Packed, Record, Rules
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.errors import MatineeError
 from matinee.recommender.schema.events import DEFAULT_TYPES, EventType, Scale
@@ -111,7 +111,7 @@ class EventValidator:
 
     async def pack(
         self,
-        records: Sequence[Delivered],
+        records: Sequence[Record],
         now: int,
         full: Container[bytes],
         all_or_none: bool = False,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from matinee.recommender.live.codec import bundle, unpack
+from matinee.recommender.live.codec import Unpacked, bundle
 from matinee.workers.scheduler import Lane
 
 # The most records of one stream entry that are live, and the most that were sent at one moment.
@@ -44,7 +44,7 @@ def live_records(entry: bytes, position: int) -> bytes:
     An import's events are old or, if they have no time, are sent thousands at a moment. A backlog's
     were sent long ago, or else fill the entry. One user's few records are live whatever their time.
     """
-    unpacked = unpack(entry)
+    unpacked = Unpacked(entry)
     happened, sent = unpacked.headers["time"], unpacked.headers["recorded"]
     if len(sent) <= _LIVE_TOGETHER and len(unpacked.user_ids) == 1:
         return entry

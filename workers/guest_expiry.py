@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 import numpy as np
 
-from matinee.recommender.live.codec import bundle, unpack
+from matinee.recommender.live.codec import Unpacked, bundle
 from matinee.recommender.schema.events import FORGET, Event
 from matinee.store.connection import with_retries
 from matinee.store.database import Store
@@ -55,9 +55,11 @@ class GuestExpiry:
             ]
             cutoff = (time.time() - self._seconds) * 1000
             forgets, forgotten = [], []
-            for guest, (newest, sent) in zip(
-                guests, state.latest(np.array(guests, np.int32)).tolist(), strict=True
-            ):
+            owners, records = state.events(guests, whole=True)
+            latest = np.zeros((2, len(guests)), np.int64)
+            for times, field in zip(latest, ("time", "recorded"), strict=True):
+                np.maximum.at(times, np.searchsorted(guests, owners), records[field])
+            for guest, newest, sent in zip(guests, *latest.tolist(), strict=True):
                 name = state.users.ids[guest]
                 empty = guest in serving.applier.forgets and not state.standing[guest]
                 if max(newest, sent) >= cutoff:
@@ -79,9 +81,9 @@ class GuestExpiry:
             self._replica.reload_soon()
 
     async def _drop_forgets(self, guests: list[bytes], cutoff: float) -> None:
-        stored = [
-            (guest, profile, b"")
-            for guest, profile in await self._store.profiles.get(guests)
-            if profile and unpack(bundle([(guest, profile)])).headers["recorded"].max() < cutoff
-        ]
+        stored, can_read = [], self._replica.serving.applier.can_read
+        for guest, profile in await self._store.profiles.get(guests):
+            packed = bundle([(guest, profile)])
+            if profile and can_read(packed) and Unpacked(packed).headers["recorded"].max() < cutoff:
+                stored.append((guest, profile, b""))
         await self._store.profiles.rewrite(stored)

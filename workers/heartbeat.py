@@ -39,7 +39,7 @@ class Heartbeat:
         if replica and writer:
             me.writes_lists, me.freshness = not replica.loading, writer.freshness
             me.lists_waiting = writer.waiting is not None
-        cluster = await self._store.membership.call(me)
+        cluster = await self._store.membership.heartbeat(me)
         if replica:
             await replica.use_model(cluster.model)
         if writer:

@@ -160,13 +160,13 @@ class _Refresher:
         )
         size = min(max(round(fitting), _FEWEST_LISTS), _MOST_LISTS)
         if lane == Lane.LIVE:
-            await self._write(lane, self._scheduler.take(lane, _LIVE_LISTS), _LIVE_LISTS)
+            await self._write(lane, self._scheduler.pop(lane, _LIVE_LISTS), _LIVE_LISTS)
         elif lane == Lane.SEARCH:
             await self._search_on()
         elif lane == Lane.SWEEP:
             await self._sweep_on(size)
         elif short or not self._cache_rows(lane):
-            await self._write(lane, self._scheduler.take(lane, size), size)
+            await self._write(lane, self._scheduler.pop(lane, size), size)
         await asyncio.sleep(0)
 
     async def _search_on(self) -> None:
@@ -181,7 +181,7 @@ class _Refresher:
 
     async def _sweep_on(self, size: int) -> None:
         sweep, started = self._sweep, time.monotonic()
-        lists = sweep.take(size)
+        lists = sweep.pop(size)
         self._scheduler.discard(lists)
         await self._write(Lane.SWEEP, lists, size)
         await self._held.flush()

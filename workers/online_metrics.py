@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from matinee.recommender.evaluation.experiments import Observation
-from matinee.recommender.live.codec import bundle, unpack
+from matinee.recommender.live.codec import Unpacked, bundle
 from matinee.recommender.live.intake import Packed
 from matinee.recommender.schema.events import LIKED_WEIGHT
 from matinee.store.database import Store
@@ -54,7 +54,7 @@ class OnlineMetrics:
         """Each user's first like or purchase, of an item that could have been on their list."""
         serving = self._replica.serving
         state, types = serving.state, serving.state.event_types
-        unpacked = unpack(bundle(packed.profiles.items()))
+        unpacked = Unpacked(bundle(packed.profiles.items()))
         if (types.by_code[unpacked.headers["code"]] < 0).any():
             return {}
         records = unpacked.records(types.by_code, types.ranks)

@@ -131,7 +131,7 @@ class Replica:
 
     async def _load(self) -> ServingState:
         changelog, self._servers = self._store.changelog, await self._store.servers()
-        heads, cluster = await changelog.heads(), await self._store.membership.call()
+        heads, cluster = await changelog.heads(), await self._store.membership.read()
         positions = await changelog.readable_from(
             cluster.all_listed if self.writes_lists else heads
         )
@@ -147,7 +147,7 @@ class Replica:
             await self._follow(serving, self._store.keys.streams)
             heads = list(map(min, heads, await changelog.heads()))
         self._unusable.clear()
-        await self._use_models(serving, (await self._store.membership.call()).model)
+        await self._use_models(serving, (await self._store.membership.read()).model)
         serving.content.refresh()
         return serving
 
@@ -209,15 +209,11 @@ class Replica:
 
     def _awaited(self, serving: ServingState, notice: Notice) -> Touch:
         known = serving.state.users.find(user.decode() for user in notice.users)
-        users = np.fromiter(
-            serving.applier.identities.with_accounts(known[known >= 0].tolist()), np.int32
-        )
-        items = [np.empty(0, np.int32)]
-        for user in users.tolist():
-            records = tables.profile(serving.state.tables, user)
-            recent = (records["recorded"] >= notice.since) & (records["rank"] >= tables.UNRATE_RANK)
-            items.append(records["item"][recent])
-        return Touch(Lane(notice.lane), users, np.concatenate(items), awaited=True)
+        owners = serving.applier.identities.with_accounts(known[known >= 0].tolist())
+        users = np.fromiter(owners, np.int32)
+        _, records = serving.state.events(users, whole=True)
+        recent = (records["recorded"] >= notice.since) & (records["rank"] >= tables.UNRATE_RANK)
+        return Touch(Lane(notice.lane), users, records["item"][recent], awaited=True)
 
     def _note_full(self, users: np.ndarray) -> None:
         state, limit = self.serving.state, self._settings.history_limit

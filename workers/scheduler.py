@@ -53,7 +53,7 @@ class ListSet:
             self.users & other.users, self.items & other.items, self.trending and other.trending
         )
 
-    def take(self, size: int) -> "ListSet":
+    def pop(self, size: int) -> "ListSet":
         """Remove about as much work as `size` users' lists: users first, and trending last."""
         users = {self.users.pop() for _ in range(min(size, len(self.users)))}
         most_items = _ITEMS_PER_USER * (size - len(users)) + 1
@@ -150,12 +150,12 @@ class RefreshScheduler:
         """The lane has had a turn this long."""
         self._live_seconds += seconds if lane == Lane.LIVE else -_LIVE_TO_OTHERS * seconds
 
-    def take(self, lane: Lane, size: int) -> ListSet:
+    def pop(self, lane: Lane, size: int) -> ListSet:
         """The lane's next lists, some from each round so that new ones need not wait for old."""
         queue = self._queues[lane]
         queue.start()
-        lists = queue.due.lists.take(size)
-        lists |= queue.later.lists.take(max(size // 2, size - len(lists)))
+        lists = queue.due.lists.pop(size)
+        lists |= queue.later.lists.pop(max(size // 2, size - len(lists)))
         self.discard(lists)
         return lists
 

@@ -7,12 +7,17 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from matinee.recommender.content.distance import knn_settings
 from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.evaluation.experiments import Experiment, Variant
 from matinee.recommender.live.applier import RecordApplier
+from matinee.recommender.live.event_types import EventTypes
+from matinee.recommender.predictors import registry
+from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.items import Item
 from matinee.recommender.schema.query import ItemList, Query, Ranked
 from matinee.recommender.serving.engine import Engine
+from matinee.settings import Settings
 from matinee.store.database import StoreSchema
 from matinee.workers.changes import Change
 from matinee.workers.patch_queue import PatchQueue
@@ -135,3 +140,16 @@ class ServingState:
             )
             for event in events[::-1][:n]
         ]
+
+
+def check_methods(settings: Settings) -> None:
+    """Raise `BadInput` at the start for settings that no state could be served with."""
+    EventTypes(settings.event_types, settings.first_scale)
+    knn_settings(settings)
+    usable = [*VARIANT_METHODS, *registry.fitted_names(settings)]
+    for name, variant in settings.variants.items():
+        if variant.method not in usable:
+            raise BadInput(
+                f"the variant `{name}` cannot use the method `{variant.method}`: choose from"
+                f" {', '.join(usable)}, or add a predictor to `methods`"
+            )

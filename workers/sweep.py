@@ -30,7 +30,7 @@ class Sweep:
             return max(0.0, self.started + self._period - time.time())
         return None
 
-    def take(self, size: int) -> ListSet:
+    def pop(self, size: int) -> ListSet:
         if not self.running or self._models != self._present_models():
             self._start()
         users, self._users = np.split(self._users, [size])

@@ -95,7 +95,7 @@ class Trainer:
         quiet = (
             before is not None
             and records - before[0] < _QUIET_RECORDS_PER_REVIEW
-            and reached((await self._store.membership.call()).all_listed, before[1])
+            and reached((await self._store.membership.read()).all_listed, before[1])
         )
         reports = await self._store.models.reports()
         if not reports:

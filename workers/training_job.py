@@ -31,7 +31,7 @@ async def _run(job: TrainingJob) -> None:
         records = await store.changelog.events_accepted()
         applier = snapshot.empty_applier(settings, await store.facts())
         await snapshot.load(store, applier)
-        raw, current = await store.models.get((await store.membership.call()).model), None
+        raw, current = await store.models.get((await store.membership.read()).model), None
         with contextlib.suppress(MatineeError):
             current = TrainedModel.from_bytes(raw) if raw else None
         return records, applier.state, current

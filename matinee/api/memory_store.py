@@ -19,7 +19,7 @@ from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.learning import train
 from matinee.recommender.live.applier import RecordApplier
 from matinee.recommender.live.codec import bundle, unbundle
-from matinee.recommender.live.intake import Refusal, Rules, apply_patches, read_patches
+from matinee.recommender.live.intake import Record, Refusal, Rules, apply_patches, read_patches
 from matinee.recommender.live.state import State
 from matinee.recommender.live.tables import NO_ROW
 from matinee.recommender.schema.config import ModelConfig
@@ -28,7 +28,6 @@ from matinee.recommender.schema.events import DEFAULT_SCALE, Scale
 from matinee.recommender.schema.items import Item, StampedItem
 from matinee.recommender.serving.engine import Engine
 from matinee.recommender.serving.model import TrainedModel
-from matinee.streams.batch import Record
 
 FORMAT = 1
 

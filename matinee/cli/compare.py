@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     from matinee.recommender.comparison.study import Progress
     from matinee.recommender.schema.items import Item
 
-# A container's limit, which the system's own figure of free memory ignores.
-_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
 
 @reads_files
 def compare(
@@ -123,12 +120,10 @@ def read_catalogue(paths: list[Path], options: "FileOptions") -> "list[Item]":
 def _machine(jobs: int | None) -> "Machine":
     import psutil
 
+    from matinee.memory import available_memory
     from matinee.recommender.comparison.runner import Machine
 
-    process, free = psutil.Process(), psutil.virtual_memory().available
-    for path in map(Path, _MEMORY_LIMITS):
-        if path.is_file() and (limit := path.read_text().strip()).isdigit():
-            free = min(free, int(limit) - process.memory_info().rss)
+    process, free = psutil.Process(), available_memory()
     cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
     return Machine(jobs or cores or 1, free, time.process_time)
 

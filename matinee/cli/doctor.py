@@ -53,7 +53,7 @@ def _checkup(settings: "Settings", named: bool, ask: bool) -> "Checkup":
     """`named` says that the user has named servers or a folder, and `ask` a service."""
     import asyncio
 
-    from matinee.service.doctor.findings import Checkup, sound
+    from matinee.service.doctor.findings import Checkup, is_ok
     from matinee.store.connection import public_address
 
     answer = _ask_service(settings) if ask else Checkup(True, [])
@@ -70,14 +70,14 @@ def _checkup(settings: "Settings", named: bool, ask: bool) -> "Checkup":
     from matinee.service.doctor.checks import examine_servers
 
     found = answer.findings + asyncio.run(examine_servers(settings))
-    return Checkup(sound(found), found)
+    return Checkup(is_ok(found), found)
 
 
 def _ask_service(settings: "Settings") -> "Checkup":
     import msgspec
 
     from matinee.client import CommandClient
-    from matinee.service.doctor.findings import Checkup, broken, fine
+    from matinee.service.doctor.findings import Checkup, broken, ok
 
     client = CommandClient(settings.url, settings.api_key or settings.read_key, _TIMEOUT_SECONDS)
     try:
@@ -88,7 +88,7 @@ def _ask_service(settings: "Settings") -> "Checkup":
             " doctor check its servers without it"
         )
         return Checkup(False, [broken("service", str(error), advice)])
-    answer.findings.insert(0, fine("service", "the service answers"))
+    answer.findings.insert(0, ok("service", "the service answers"))
     return answer
 
 

@@ -74,8 +74,7 @@ def show_config(as_json: AsJson = False, config: Config = None) -> None:
 def compile_kernels() -> None:
     """Compile the numerical code now, so that the first start is quick."""
     with progress("Compiling, which happens once"):
-        from matinee.recommender.serving.warmup import warm_up_training
-        from matinee.service.warmup import warm_serving
+        from matinee.recommender.serving.warmup import warm_up, warm_up_training
 
-        warm_serving()
+        warm_up()
         warm_up_training()

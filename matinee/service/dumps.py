@@ -10,7 +10,7 @@ import numpy as np
 from matinee.backup import PORTABLE_SETTINGS, BackupFooter, BackupHeader
 from matinee.files import EventBatch, format_events
 from matinee.recommender.live.applier import RecordApplier
-from matinee.recommender.live.codec import bundle, unpack
+from matinee.recommender.live.codec import Unpacked, bundle
 from matinee.recommender.live.state import State
 from matinee.recommender.schema.errors import MatineeError
 from matinee.recommender.schema.events import DEFAULT_TYPES, FORGET, MERGE, RATE, Event
@@ -82,7 +82,7 @@ def _events(applier: RecordApplier, profiles: list[tuple[bytes, bytes]]) -> list
     if not applier.can_read(bundle(profiles)):
         raise MatineeError("a stored profile is damaged: run `matinee verify --repair` first")
     kept = [(user, b"".join(applier.compacted(user.decode(), own))) for user, own in profiles]
-    unpacked, types = unpack(bundle(kept)), applier.state.event_types
+    unpacked, types = Unpacked(bundle(kept)), applier.state.event_types
     headers, events = unpacked.headers, []
     for user, about, kind, rating, time in zip(
         _names(unpacked.user_ids, unpacked.user),

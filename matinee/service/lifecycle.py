@@ -17,17 +17,18 @@ import uvloop
 from matinee import private_redis
 from matinee.http.access import access_keys
 from matinee.recommender.schema.errors import BadInput, MatineeError, Unavailable
+from matinee.recommender.serving.warmup import warm_up
 from matinee.service.components import Components
 from matinee.service.durability import Durability, require_files
 from matinee.service.kafka_address import kafka_address
 from matinee.service.logs import set_up_logs
-from matinee.service.warmup import check_methods, warm_serving
 from matinee.settings import Settings
 from matinee.store.connection import Connection
 from matinee.store.database import Store
 from matinee.store.migration import migrate
 from matinee.streams.admin import prepare_topics
 from matinee.streams.broker import Broker, Topics
+from matinee.workers.serving_state import check_methods
 
 T = TypeVar("T")
 # Given the service's address and key, once it answers.
@@ -120,7 +121,7 @@ async def _run(
         host, port = listener.getsockname()[:2]
         components = await _connect(settings, redis_url, f"{socket.gethostname()}:{port}")
         if components.replica:
-            warm_serving()
+            warm_up()
         await _at_start(components.heartbeat.send)
         supervisor.start(components.heartbeat.run())
         if components.replica:

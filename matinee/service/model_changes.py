@@ -50,7 +50,7 @@ class ModelChanges:
 
     async def _loaded_everywhere(self) -> None:
         async def loaded() -> bool:
-            cluster = await self._membership.call()
+            cluster = await self._membership.read()
             versions = {member.model for member in cluster.members if member.positions}
             return versions | {self._replica.serving.model} == {cluster.model}
 

@@ -4,7 +4,7 @@ import asyncio
 
 import msgspec
 
-from matinee.recommender.live.codec import bundle, type_code, unpack
+from matinee.recommender.live.codec import Unpacked, bundle, type_code
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.events import FORGET
 from matinee.recommender.schema.items import Item
@@ -130,7 +130,7 @@ class _LogComparison:
     def _beyond_the_replay(self, profile: bytes) -> bytes:
         """The records that the replay cannot judge: those newer than it, or no longer in Kafka."""
         packed, replay = bundle([(b"", profile)]), self._replay
-        unpacked = unpack(packed)
+        unpacked = Unpacked(packed)
         return b"".join(
             packed[start:end]
             for (partition, offset), start, end in zip(
@@ -143,7 +143,7 @@ class _LogComparison:
         )
 
     def _is_expired_guest(self, user: bytes, profile: bytes) -> bool:
-        codes = unpack(bundle([(b"", profile)])).headers["code"].tolist()
+        codes = Unpacked(bundle([(b"", profile)])).headers["code"].tolist()
         return user.decode().startswith(self._guest_prefix) and codes == [type_code(FORGET)]
 
     async def _items(self) -> list[Item]:

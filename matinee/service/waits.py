@@ -32,7 +32,7 @@ class Waits:
         return heads
 
     async def is_listed(self, heads: list[int]) -> bool:
-        cluster = await self._store.membership.call()
+        cluster = await self._store.membership.read()
         return self._replica.has_reached(heads) and reached(cluster.all_listed, heads)
 
     async def for_write(self, receipt: Receipt, what: str, keys: list[bytes]) -> None:

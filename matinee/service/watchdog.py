@@ -62,7 +62,7 @@ class PendingWork:
         if not replica.has_reached([stream.head for stream in progress]):
             behind["following the store"] = positions
         if writer and not writer.backlog:
-            listed = (await self._store.membership.call()).listed
+            listed = (await self._store.membership.read()).listed
             own = [listed[shard] for shard in sorted(writer.shards)]
             if not all(reached(marks, positions) for marks in own):
                 behind["writing the lists"] = own, writer.written

@@ -7,13 +7,12 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from matinee.recommender.live.codec import bundle, type_code, unpack
-from matinee.recommender.live.intake import Refusal, apply_patches, read_patches
+from matinee.recommender.live.codec import Unpacked, bundle, type_code
+from matinee.recommender.live.intake import Record, Refusal, apply_patches, read_patches
 from matinee.recommender.schema.errors import BadInput, Unavailable
 from matinee.recommender.schema.events import FORGET, MERGE, Event
 from matinee.service.waits import WAIT_SECONDS, Waits
 from matinee.store.database import Store
-from matinee.streams.batch import Record
 from matinee.streams.broker import Topics
 from matinee.streams.clock import now_ms
 from matinee.streams.publishers import Publisher
@@ -98,7 +97,7 @@ class Writes:
         number = serving.state.users.numbers.get(user)
         times = [] if number is None else serving.state.timeline(number)["time"][-1:].tolist()
         if serving.applier.can_read(profile):
-            headers = unpack(profile).headers
+            headers = Unpacked(profile).headers
             links = np.isin(headers["code"], [type_code(FORGET), type_code(MERGE)])
             times += headers["time"][~links].tolist()
         return max(times, default=None)

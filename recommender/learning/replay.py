@@ -6,8 +6,6 @@ import numpy as np
 
 from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.live.state import State
-from matinee.recommender.live.tables import RECORD, Tables
-from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.schema.items import Item
 
 
@@ -44,8 +42,9 @@ def time_order(times: np.ndarray) -> np.ndarray:
 
 def replay_of(state: State) -> Replay:
     """From nothing but the catalogue. A view that a purchase has since outranked comes too."""
-    users, records = _kept_events(state.tables)
-    order = time_order(records["time"])
+    users, records = state.events(whole=True)
+    events = np.flatnonzero(records["rank"] > 0)
+    order = events[time_order(records["time"][events])]
     past = State(state.model_config, state.scale)
     past.add_users(state.users.ids)
     past.add_items(state.items.ids)
@@ -55,17 +54,3 @@ def replay_of(state: State) -> Replay:
         [Item(e.item, e.title, e.year, attributes=e.attributes) if e.hidden else e for e in entries]
     )
     return Replay(past, users[order], records[order])
-
-
-@kernel
-def _kept_events(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
-    size = 0
-    for user in range(len(tables.standing)):
-        size += len(tables.profiles[user])
-    users, events, size = np.empty(size, np.int32), np.empty(size, RECORD), 0
-    for user in range(len(tables.standing)):
-        for record in tables.profiles[user]:
-            if record.rank > 0:
-                users[size], events[size] = user, record
-                size += 1
-    return users[:size], events[:size]

@@ -6,9 +6,11 @@
 4. Fit the predictors again on everything.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from matinee.recommender.learning import network, validation
 from matinee.recommender.learning.replay import Replay, replay_of
@@ -52,20 +54,17 @@ def train(
     recent, held = running.searchsorted(total - np.array(sizes), "right").tolist()
 
     replay.advance(recent)
-    early = TrainedModel(
-        list(state.items.ids), _predictors(replay.state, registry.DEFAULTS), DEFAULT, 0
-    )
+    ids = list(state.items.ids)
+    early = TrainedModel(ids, _predictors(replay.state, registry.DEFAULTS), DEFAULT, 0)
     unlearned = Engine(replay.state, replay.content, early)
     samples = collect(replay, unlearned.ranker, _picks(replay, shares, recent, held, _MOST_PICKS))
     learned = len(samples.x) >= _FEWEST_SAMPLES
     ranking_model = network.fit(samples) if learned else DEFAULT
 
     tried = _picks(replay, shares, held, count, _MOST_TRIED)
+    trained = replace(early, ranking_model=ranking_model)
     engines = {
-        "new": (
-            Engine(replay.state, replay.content, replace(early, ranking_model=ranking_model)),
-            "hybrid",
-        ),
+        "new": (Engine(replay.state, replay.content, trained), "hybrid"),
         "default": (unlearned, "hybrid"),
         "trending": (unlearned, "trending"),
     }
@@ -74,10 +73,8 @@ def train(
     gains, users = validation.run(replay, tried, engines), replay.users[tried]
     default = gains.pop("default")
     gains.setdefault("current", default)
-    notes = (
-        [] if learned else ["too little history to learn a ranking model, so the default serves"]
-    )
-    if ranking_model.finite and validation.clearly_worse(gains["new"], default, users):
+    notes = [] if learned else ["too little history to learn from, so the default ranking serves"]
+    if trained.finite and validation.clearly_worse(gains["new"], default, users):
         ranking_model, gains["new"] = DEFAULT, default
         notes.append("the default ranking model beat the learned one, so the default serves")
     fair = times[tried] > (current.learned_until if current else -1)
@@ -87,22 +84,12 @@ def train(
     else:
         del gains["current"]
 
-    names = registry.fitted_names(state.model_config)
-    model = TrainedModel(
-        early.item_ids,
-        _predictors(state, names, free_memory),
-        ranking_model,
-        int(times.max(initial=0)),
-    )
+    predictors = _predictors(state, registry.fitted_names(state.model_config), free_memory)
+    model = TrainedModel(ids, predictors, ranking_model, int(times.max(initial=0)))
     scores = {name: float(values.mean()) for name, values in gains.items() if len(values)}
     accepted, verdict = _verdict(model, gains, users)
-    return TrainingOutcome(
-        model,
-        accepted,
-        "; ".join([verdict, *notes]),
-        scores,
-        network.signal_shares(ranking_model, samples),
-    )
+    signals = network.signal_shares(ranking_model, samples)
+    return TrainingOutcome(model, accepted, "; ".join([verdict, *notes]), scores, signals)
 
 
 def _verdict(
@@ -114,10 +101,8 @@ def _verdict(
         return True, "too few new picks to compare it with the model in use"
     worse = validation.clearly_worse(gains["new"], gains["current"], users)
     figures = f"NDCG@10 {gains['new'].mean():.3f} against {gains['current'].mean():.3f}"
-    verdict = (
-        "clearly worse than the model in use" if worse else "it holds up beside the model in use"
-    )
-    return not worse, f"{verdict}: {figures} on {len(users):,} recent events"
+    verdict = "clearly worse than" if worse else "it holds up beside"
+    return not worse, f"{verdict} the model in use: {figures} on {len(users):,} recent events"
 
 
 def _event_shares(users: np.ndarray) -> np.ndarray:
@@ -136,10 +121,7 @@ def _picks(replay: Replay, shares: np.ndarray, start: int, end: int, most: int) 
     return np.sort(random.permutation(found)[:most])
 
 
-def _predictors(
-    state: State, names: list[str] | tuple[str, ...], free_memory: int | None = None
-) -> dict[str, Arrays]:
-    ratings = Ratings(
-        *state.stars(), len(state.users), len(state.items), state.scale, state.catalogue
-    )
-    return {name: registry.train(name, ratings, state.model_config, free_memory) for name in names}
+def _predictors(state: State, names: Iterable[str], memory: int | None = None) -> dict[str, Arrays]:
+    sizes = len(state.users), len(state.items)
+    ratings = Ratings(*state.stars(), *sizes, state.scale, state.catalogue)
+    return {name: registry.train(name, ratings, state.model_config, memory) for name in names}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from matinee.recommender.live import codec, profiles, tables
+from matinee.recommender.live import codec, profiles
 from matinee.recommender.live.identity import IdentityGraph
 from matinee.recommender.live.state import IdIndex, State
 from matinee.recommender.live.tables import FORGET_RANK, MERGE_RANK, RECORD, UNRATE_RANK
@@ -91,7 +91,7 @@ class RecordApplier:
 
     def can_read(self, bundle: bytes) -> bool:
         try:
-            unpacked = codec.unpack(bundle)
+            unpacked = codec.Unpacked(bundle)
             _ = unpacked.user_ids, unpacked.ids, self._records(unpacked)
         except codec.CorruptRecords:
             return False
@@ -100,7 +100,7 @@ class RecordApplier:
     def _read(self, bundle: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The users that the bundle names, each record's user, and the records."""
         state = self.state
-        unpacked = codec.unpack(bundle)
+        unpacked = codec.Unpacked(bundle)
         records = self._records(unpacked)
         rows, item_ids = unpacked.item_rows(records)
         records["item"][rows] = state.add_items(item_ids)
@@ -136,7 +136,7 @@ class RecordApplier:
     def compacted(self, user: str, profile: bytes) -> list[bytes]:
         """The records of a stored profile that still matter, oldest first."""
         bundle = codec.bundle([(b"", profile)])
-        unpacked = codec.unpack(bundle)
+        unpacked = codec.Unpacked(bundle)
         records = self._records(unpacked)
         records["item"] = IdIndex().add(unpacked.ids)
         number = self.state.users.numbers.get(user, -1)
@@ -163,7 +163,7 @@ class RecordApplier:
     def packed_profile(self, user: int) -> bytes:
         """What this copy holds for the user, as the store would hold it."""
         parts = []
-        for record in tables.profile(self.state.tables, user):
+        for record in self.state.events([user], whole=True)[1]:
             if record["time"] >= 0:
                 forget = record["rank"] == FORGET_RANK
                 about = b"" if forget else self.state.items.ids[record["item"]].encode()

@@ -106,9 +106,6 @@ class Unpacked:
         return rows, [self.ids[row] for row in rows.tolist()]
 
 
-unpack = Unpacked
-
-
 @kernel(inline="always")
 def _short(data: np.ndarray, at: int) -> Any:
     return np.int64(data[at]) + (np.int64(data[at + 1]) << 8)

@@ -5,7 +5,6 @@ import math
 from collections import defaultdict
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import msgspec
 
@@ -37,7 +36,7 @@ _PATCH_FIELDS = frozenset(ItemPatch.__struct_encode_fields__)
 CLOCK_SKEW_MS = 1000
 
 
-class Delivered(Protocol):
+class Record(msgspec.Struct, gc=False):
     """A record as a topic delivers it. Times are in ms.
 
     `timestamp` is the record's own time, and `read` when it was first read, if that was noted.
@@ -47,10 +46,10 @@ class Delivered(Protocol):
     timestamp: int
     partition: int
     offset: int
-    read: int
+    read: int = 0
 
 
-Refusal = tuple[Delivered, str]
+Refusal = tuple[Record, str]
 
 
 @dataclass
@@ -61,9 +60,9 @@ class Packed:
     users: list[bytes] = field(default_factory=list)
     # How many of those have stars, and the records that were refused for theirs.
     ratings: int = 0
-    outside: list[tuple[Delivered, float]] = field(default_factory=list)
+    outside: list[tuple[Record, float]] = field(default_factory=list)
     # Records that were dated by the present time, which a replay will need to know.
-    undated: list[Delivered] = field(default_factory=list)
+    undated: list[Record] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class Rules:
     # When matinee first ran on these topics, in ms. An older record time may be a backfill's.
     born: int = 0
 
-    def pack(self, records: Iterable[Delivered], now: int, full: Container[bytes] = ()) -> Packed:
+    def pack(self, records: Iterable[Record], now: int, full: Container[bytes] = ()) -> Packed:
         """Pack events by user. Users in `full` may only remove events."""
         packed = Packed()
         codes = {name: type_code(name) for name in (*self.types, *COMMANDS)}
@@ -126,14 +125,14 @@ class Rules:
         return packed
 
 
-def has_own_time(record: Delivered, now: int) -> bool:
+def has_own_time(record: Record, now: int) -> bool:
     """Whether its record time is there, and no later than when it was first read."""
     return 0 <= record.timestamp <= (record.read or now) + CLOCK_SKEW_MS
 
 
 def read_patches(
-    records: Iterable[Delivered],
-) -> tuple[list[tuple[Delivered, ItemPatch]], list[Refusal]]:
+    records: Iterable[Record],
+) -> tuple[list[tuple[Record, ItemPatch]], list[Refusal]]:
     patches, refused = [], []
     for record in records:
         try:
@@ -162,7 +161,7 @@ def _patches_of(raw: bytes | None) -> list[ItemPatch]:
 
 
 def apply_patches(
-    items: dict[str, Item], patches: Iterable[tuple[Delivered, ItemPatch]], now: int
+    items: dict[str, Item], patches: Iterable[tuple[Record, ItemPatch]], now: int
 ) -> list[Refusal]:
     """Patch `items` in place. Each partition's patches must come in order."""
     refused = []

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from matinee.recommender.live import columns, profiles, similarity, tables, trends
+from matinee.recommender.live import profiles, similarity, tables, trends
 from matinee.recommender.live.event_types import EventTypes
 from matinee.recommender.numeric.arrays import with_room
 from matinee.recommender.numeric.threads import CORES, POOL
@@ -60,9 +60,7 @@ class State:
         self.catalogue: list[Item | None] = []
         # The case-folded name of every attribute that an item has or has had.
         self.former_fields: set[str] = set()
-        self.edits = 0
-        self.merges = 0
-        self.recomputations = 0
+        self.edits = self.merges = self.recomputations = 0
 
         totals = np.zeros(1, tables.TOTALS)
         self.totals = totals[0]
@@ -75,14 +73,8 @@ class State:
         self._slots = np.zeros(0, np.int32)
         self._sums = np.zeros(0, tables.NEIGHBOUR)
         hours, days = np.zeros(trends.HOURS, np.int32), np.zeros(trends.HOURS // 24 + 1, tables.DAY)
-        self.tables = tables.new_tables(
-            *self._growing,
-            hours,
-            days,
-            trends.decay_table(),
-            self.event_types.dislike_below,
-            totals,
-        )
+        fixed = hours, days, trends.decay_table(), self.event_types.dislike_below, totals
+        self.tables = tables.new_tables(*self._growing, *fixed)
 
     @property
     def _growing(self) -> tuple[np.ndarray, ...]:
@@ -178,10 +170,6 @@ class State:
         line = self.timeline(user)
         return line["item"][self.event_types.takes_off[line["type"]]]
 
-    def latest(self, users: np.ndarray) -> np.ndarray:
-        """[user, (time of the newest record, latest time that a record was sent)]."""
-        return columns.latest(self.tables, users)
-
     def row(self, item: int) -> np.ndarray:
         return similarity.row(self.tables, item)
 
@@ -217,11 +205,11 @@ class State:
         list(POOL.map(similarity.cache_rows, handles, parts))
         return bool(parts)
 
-    def events(self, users: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The standing events of these users, or of all, as `merge` takes them."""
-        if users is None:
-            users = np.arange(len(self.users), dtype=np.int32)
-        return np.repeat(users, self._standing[users]), columns.events_of_users(self.tables, users)
+    def events(self, users: Any = None, whole: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The standing events of these users or of all, or their `whole` profiles, for `merge`."""
+        users = np.asarray(np.arange(len(self.users)) if users is None else users, np.int32)
+        records, lengths = tables.records_of_users(self.tables, users, whole)
+        return np.repeat(users, lengths), records
 
     def stars(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The user, item, rating and time of every standing event with stars."""

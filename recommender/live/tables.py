@@ -137,12 +137,8 @@ _PROFILE, _RATERS, _ROW = (numba.from_dtype(kind)[::1] for kind in (RECORD, RATE
 
 @kernel
 def new_tables(*arrays: np.ndarray) -> Tables:
-    profiles, raters, rows = (
-        List.empty_list(_PROFILE),
-        List.empty_list(_RATERS),
-        List.empty_list(_ROW),
-    )
-    return Tables(profiles, arrays[0], raters, rows, *arrays[1:])
+    profiles, raters = List.empty_list(_PROFILE), List.empty_list(_RATERS)
+    return Tables(profiles, arrays[0], raters, List.empty_list(_ROW), *arrays[1:])
 
 
 @kernel
@@ -166,15 +162,23 @@ def regrow(tables: Tables, *arrays: np.ndarray) -> None:
 
 
 @kernel
-def profile(tables: Tables, user: int) -> np.ndarray:
-    """Every record kept for the user."""
-    return tables.profiles[user]
-
-
-@kernel
 def timeline(tables: Tables, user: int) -> np.ndarray:
     """The user's standing events, oldest first."""
     return tables.profiles[user][: tables.standing[user]]
+
+
+@kernel
+def records_of_users(tables: Tables, users: np.ndarray, whole: bool) -> tuple[np.ndarray, ...]:
+    """Their timelines or `whole` profiles end to end, and the length of each."""
+    lengths = np.empty(len(users), np.int64)
+    for index, user in enumerate(users):
+        lengths[index] = len(tables.profiles[user]) if whole else tables.standing[user]
+    records, size = np.empty(lengths.sum(), RECORD), 0
+    for index, user in enumerate(users):
+        for record in tables.profiles[user][: lengths[index]]:
+            records[size] = record
+            size += 1
+    return records, lengths
 
 
 @kernel(inline="always")

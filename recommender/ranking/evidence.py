@@ -68,7 +68,7 @@ def row_scale(item: Any) -> float:
 @kernel
 def start(accumulator: Accumulator, line: np.ndarray, takes_off: np.ndarray) -> None:
     """Clear the last user's sums, and note what this one has seen without taking it off."""
-    slots, met, sums = accumulator.slots, accumulator.met, accumulator.sums
+    slots, met, sums, _ = accumulator
     for slot in range(1, accumulator.size[0] + 1):
         slots[met[slot]] = 0
     cells = sums.reshape(sums.size)
@@ -88,34 +88,17 @@ def add_rows(
     accumulator: Accumulator, tables: Tables, seeds: np.ndarray, weights: np.ndarray
 ) -> None:
     """The seeds' rows must be cached."""
-    size = accumulator.size[0]
     for seed in range(len(seeds)):
-        stats, neighbours = tables.items[seeds[seed].item], tables.rows[seeds[seed].item]
-        scale, per_user = row_scale(stats), (stats.count + 2.0) ** -0.6
-        size = _add_row(
-            accumulator.slots,
-            accumulator.met,
-            accumulator.sums,
-            size,
-            neighbours,
-            weights[seed],
-            np.float32(scale),
-            np.float32(per_user),
-        )
-    accumulator.size[0] = size
+        item = seeds[seed].item
+        _add_row(accumulator, tables.items[item], tables.rows[item], weights[seed])
 
 
 @kernel(fastmath={"contract"}, _nrt=False)
 def _add_row(
-    slots: np.ndarray,
-    met: np.ndarray,
-    sums: np.ndarray,
-    size: int,
-    neighbours: np.ndarray,
-    weights: np.ndarray,
-    scale: float,
-    per_user: float,
-) -> int:
+    accumulator: Accumulator, seed: Any, neighbours: np.ndarray, weights: np.ndarray
+) -> None:
+    slots, met, sums, (size,) = accumulator
+    scale, per_user = np.float32(row_scale(seed)), np.float32((seed.count + 2.0) ** -0.6)
     last, short, medium = weights[LAST], weights[SHORT], weights[MEDIUM]
     long, visit, against = weights[LONG], weights[VISIT], weights[AGAINST]
     for index in range(len(neighbours)):
@@ -135,7 +118,7 @@ def _add_row(
             sums[slot, LAST] += last * value
             sums[slot, SHORT] += short * value
             sums[slot, AFTER] += short * scale * np.float32(neighbour.after)
-    return size
+    accumulator.size[0] = size
 
 
 @kernel(_nrt=False)
@@ -190,12 +173,7 @@ def add_peers(
         age, own = active_age(now, days, times[at]) / 24, share(standing[users[at]])
         closeness[at] *= (users[at] != user) * closeness[at] * own**2 / np.sqrt(np.sqrt(age + 3))
 
-    slots, met, sums, size = (
-        accumulator.slots,
-        accumulator.met,
-        accumulator.sums,
-        accumulator.size[0],
-    )
+    slots, met, sums, (size,) = accumulator
     nearest = top(closeness[:found], np.int64(_PEERS + 1))
     # Those who tie at the cut all stay out, so that the order of arrival plays no part.
     floor = closeness[nearest[_PEERS]] if len(nearest) > _PEERS else 0.0
@@ -223,12 +201,7 @@ def add_rare(
     accumulator: Accumulator, vectors: Vectors, seeds: np.ndarray, weights: np.ndarray, channel: int
 ) -> None:
     """Add the items that share an uncommon value, such as a director, with the last few seeds."""
-    slots, met, sums, size = (
-        accumulator.slots,
-        accumulator.met,
-        accumulator.sums,
-        accumulator.size[0],
-    )
+    slots, met, sums, (size,) = accumulator
     budget = _RARE_READ
     for seed in range(min(len(seeds), _RARE_SEEDS)):
         group = vectors.groups[vectors.members[seeds[seed].item].group]

@@ -67,7 +67,7 @@ def without_opinions(because: list[Reason]) -> list[Reason]:
 
 def _split(ranker: Ranker, scored: Scored, columns: np.ndarray) -> list[list[Reason]]:
     parts = np.zeros((len(f.SIGNALS), len(columns)))
-    for _, x, model in scored.described:
+    for _, x, model, _ in scored.described:
         typical = x[:, : len(scored.items)].mean(axis=1) * _IMPERSONAL
         parts += f.BY_SIGNAL @ model.contributions(x[:, columns], typical) / len(scored.described)
     parts = np.vstack([parts, *(values[columns] for values in scored.added.values())])

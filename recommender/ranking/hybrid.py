@@ -33,11 +33,12 @@ _FAINT = 1.0
 
 
 class Described(NamedTuple):
-    """The candidates' features for one member, and the model that scores them."""
+    """The candidates' features for one member, the model that scored them, and their logits."""
 
     seeds: Seeds
     x: np.ndarray
     model: RankingModel
+    logits: np.ndarray
 
 
 class Scored(NamedTuple):
@@ -98,8 +99,7 @@ def score(
         ]
 
     # The mean of logits is the geometric mean of chances: one member's low score counts most.
-    own = [logits(each.model, each.x, len(items)) for each in described]
-    total = own[0] if len(own) == 1 else np.mean(own, axis=0)
+    total = sum((each.logits for each in described[1:]), described[0].logits) / len(described)
     added = {}
     if boosts and len(items):
         # A boost grows with the spread of the logits, so that its effect stays the same.
@@ -129,7 +129,8 @@ def _described_for(
 ) -> Described:
     if not user.neighbours:
         model = BY_CONTENT if len(user.line) else BY_PREFERENCES
-    return Described(user.seeds, describe(ranker, user, items), model)
+    x = describe(ranker, user, items)
+    return Described(user.seeds, x, model, logits(model, x, len(items)))
 
 
 def _has_content(ranker: Ranker, user: UserEvidence) -> bool:
@@ -138,12 +139,8 @@ def _has_content(ranker: Ranker, user: UserEvidence) -> bool:
 
 
 def _popularity(ranker: Ranker) -> np.ndarray:
-    state = ranker.state
-    trend = state.trends()[:, TREND_DAYS.index(90)] / ONE
-    return (
-        np.log1p(trend + state.item_stats["interest"] / ONE / 100) / 4
-        + state.item_stats["hash"] * 1e-28
-    )
+    stats, trend = ranker.state.item_stats, ranker.state.trends()[:, TREND_DAYS.index(90)]
+    return np.log1p((trend + stats["interest"] / 100) / ONE) / 4 + stats["hash"] * 1e-28
 
 
 def _boosted(ranker: Ranker, request: RequestContext, boosts: Boosts) -> np.ndarray:
@@ -160,8 +157,7 @@ def _nominated(
     for member in request.members:
         user = ranker.read(*member, allowed)
         items = choose(ranker, user)
-        each = _described_for(ranker, model, user, items)
-        own = logits(each.model, each.x, len(items))
+        own = _described_for(ranker, model, user, items).logits
         found.append(items[top(own, MOST_CANDIDATES // len(request.members))])
     return np.unique(np.concatenate(found))
 

@@ -21,10 +21,6 @@ class RankingModel(NamedTuple):
     bias: np.ndarray  # [unit]
     output: np.ndarray  # [unit]
 
-    @property
-    def finite(self) -> bool:
-        return all(np.isfinite(array).all() for array in self)
-
     def contributions(self, x: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """[feature, column]: parts that sum to each column's logit less that of `reference`.
 

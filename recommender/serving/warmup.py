@@ -1,16 +1,19 @@
 """Running every kernel once on a toy store, so that none compiles or loads during real work."""
 
+import msgspec
 import numpy as np
 
-from matinee.recommender.content import warmup
 from matinee.recommender.content.index import ContentIndex
+from matinee.recommender.content.search import find_titles
+from matinee.recommender.live.applier import RecordApplier
+from matinee.recommender.live.codec import bundle
+from matinee.recommender.live.intake import Record, Rules
 from matinee.recommender.live.state import State
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import Ratings
 from matinee.recommender.ranking.model import DEFAULT
 from matinee.recommender.schema.config import ModelConfig
-from matinee.recommender.schema.event_table import EventTable
-from matinee.recommender.schema.events import DEFAULT_SCALE, RATE
+from matinee.recommender.schema.events import DEFAULT_SCALE, DEFAULT_TYPES, Event
 from matinee.recommender.schema.items import Item
 from matinee.recommender.schema.query import Query
 from matinee.recommender.serving.engine import Engine
@@ -21,10 +24,10 @@ _USERS, _ITEMS = 4, 8
 
 def warm_up() -> None:
     """For a process that answers queries or writes lists."""
-    warmup.warm_up()
     state = _toy_state()
+    content = ContentIndex(state)
     for model in (None, _toy_model(state)):
-        engine = Engine(state, ContentIndex(state), model)
+        engine = Engine(state, content, model)
         engine.lists(np.arange(-1, _USERS), _ITEMS)
         state.merge(*state.events())
         for query in (
@@ -32,8 +35,10 @@ def warm_up() -> None:
             Query(users=["0", "1"], where={"genres": "0"}, like="2"),
             Query(ratings={"7": 5}, prefer={"genres": {"0": 1}}, explain=True),
             Query(user="0", method="svd" if model else "popular"),
+            Query(user="0", method="user-item-knn", like="2"),
         ):
             engine.recommend(query)
+    find_titles(content, "0", 1)
 
 
 def warm_up_training() -> None:
@@ -45,18 +50,16 @@ def warm_up_training() -> None:
 
 def _toy_state() -> State:
     state, ids = State(ModelConfig(), DEFAULT_SCALE), [str(number) for number in range(_ITEMS)]
-    state.put_items(
-        [Item(name, name, 2000, attributes={"genres": [str(int(name) % 2)]}) for name in ids]
+    state.put_items([Item(i, i, 2000, attributes={"genres": [str(int(i) % 2)]}) for i in ids])
+    events = (Event(user, user + step, 4) for user in range(_USERS) for step in range(3))
+    records = [Record(msgspec.json.encode(event), at, 0, at) for at, event in enumerate(events)]
+    profiles, applier = (
+        Rules(DEFAULT_SCALE, DEFAULT_TYPES).pack(records, 0).profiles,
+        RecordApplier(state),
     )
-    users = np.repeat(np.arange(_USERS, dtype=np.int32), 3)
-    items = users + np.tile(np.arange(3, dtype=np.int32), _USERS)
-    kinds, stars = np.zeros(len(users), np.uint8), np.full(len(users), 4, np.float32)
-    times = np.arange(len(users))
-    state.merge(
-        *state.records_of(
-            EventTable(ids[:_USERS], ids, [RATE], users, items, kinds, stars, times, state.scale)
-        )
-    )
+    applier.apply(bundle(profiles.items()))
+    applier.compacted("0", profiles[b"0"])
+    state.cache_rows(1)
     return state
 
 

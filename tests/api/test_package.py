@@ -14,7 +14,7 @@ from matinee.api import arguments
 from matinee.api.memory_store import LocalSettings
 from matinee.files import FileOptions
 from matinee.recommender.schema.query import Query, SimilarQuery
-from matinee.service.operations import Status
+from matinee.service.status import Status
 
 ROOT = Path(__file__).parents[2]
 UV = [sys.executable, "-m", "uv", "--quiet"]

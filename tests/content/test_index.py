@@ -13,7 +13,6 @@ from matinee.recommender.content.scores import (
     sum_of_items,
 )
 from matinee.recommender.content.similar import similar
-from matinee.recommender.content.warmup import warm_up
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.items import Item
 from matinee.recommender.schema.query import Range
@@ -205,12 +204,3 @@ def test_a_field_that_no_item_has_any_more_matches_nothing():
         with pytest.raises(BadInput, match="'sael'"):
             where(each, {"sael": "summer"})
     assert not soft_set(indexed([film(0, genres="a")]), {"year": {"1999": 1}}).any()
-
-
-def test_warming_up_leaves_nothing_for_a_query_to_compile():
-    warm_up()
-    signatures = list(candidates.signatures)
-    content = indexed(CATALOGUE)
-    query = genre_vector(content, {"action": 1})
-    assert len(candidates(content.values.vectors, content.state.item_stats, *query, 5)) == 2
-    assert candidates.signatures == signatures

@@ -8,13 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from matinee.recommender.live.applier import RecordApplier
-from matinee.recommender.live.codec import CorruptRecords, bundle, unpack
+from matinee.recommender.live.codec import CorruptRecords, Unpacked, bundle
 from matinee.recommender.live.consistency import ConsistencyCheck
-from matinee.recommender.live.intake import Rules, read_patches
+from matinee.recommender.live.intake import Record, Rules, read_patches
 from matinee.recommender.live.state import State
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.events import DEFAULT_SCALE, DEFAULT_TYPES
-from matinee.streams.batch import Record
 from tests.live import oracle
 
 RULES, NOW = Rules(DEFAULT_SCALE, DEFAULT_TYPES), 1_700_000_000_000
@@ -116,7 +115,7 @@ def test_any_record_is_either_applied_or_refused_with_a_reason(value, sent):
     record = Record(value, sent, 0, 0)
     packed = RULES.pack([record], NOW)
     assert len(packed.users) + len([reason for _, reason in packed.refused if reason]) == 1
-    assert len(unpack(bundle(packed.profiles.items())).ids) == len(packed.users)
+    assert len(Unpacked(bundle(packed.profiles.items())).ids) == len(packed.users)
     patches, refused = read_patches([record])
     assert bool(patches) != bool(refused)
 
@@ -125,5 +124,5 @@ def test_any_record_is_either_applied_or_refused_with_a_reason(value, sent):
 def test_damaged_bytes_are_never_read_past_their_end(profile):
     packed = bundle([(b"user", profile)])
     with contextlib.suppress(CorruptRecords):
-        unpacked = unpack(packed)
+        unpacked = Unpacked(packed)
         assert (unpacked.ends - unpacked.starts).sum() == len(profile)

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from matinee.recommender.live.intake import apply_patches, read_patches
+from matinee.recommender.live.intake import Record, apply_patches, read_patches
 from matinee.recommender.schema.items import Item, StampedItem, patches_of
-from matinee.streams.batch import Record
 
 NOW = 1_700_000_000_000
 VALUES = st.sampled_from([None, 1, "x"])

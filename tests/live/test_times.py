@@ -5,9 +5,8 @@ import json
 import pytest
 
 from matinee.recommender.live.codec import HEADER
-from matinee.recommender.live.intake import Rules
+from matinee.recommender.live.intake import Record, Rules
 from matinee.recommender.schema.events import DAY_MS, DEFAULT_SCALE, DEFAULT_TYPES
-from matinee.streams.batch import Record
 
 NOW = 1_700_000_000_000
 BORN, SENT, HOUR = NOW - 10 * DAY_MS, NOW - 60_000, 3_600_000

@@ -122,6 +122,7 @@ def serve(model):
     for who in ({"user": "fan-2"}, {"users": ["fan-1", "fan-2"]}, {"ratings": {"new": 5}}, {}):
         for more in ({}, {"like": "drama-1"}, {"where": {"year": 2000}}, {"n": 1000}):
             world.ask(explain=True, diversity=0.5, explore=0.5, **who, **more)
+    world.ask(prefer={"genres": {"drama": 1}})
     world.rate("ann", ["drama-1"])
     world.engine.why("ann", "drama-2")
     world.engine.predict(None, "new", "svd")

@@ -1,8 +1,7 @@
-from dataclasses import replace
-
 import msgspec
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from matinee.recommender.learning import network, train, validation
 from matinee.recommender.learning.replay import replay_of

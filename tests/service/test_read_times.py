@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from matinee.recommender.live.codec import bundle, unpack
+from matinee.recommender.live.codec import Unpacked, bundle
+from matinee.recommender.live.intake import Record
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.events import DEFAULT_SCALE, Scale
 from matinee.store.changelog import Behind, Span
@@ -16,7 +17,7 @@ from matinee.store.connection import Connection
 from matinee.store.database import Store
 from matinee.streams.admin import prepare_topics
 from matinee.streams.agents import Hooks, Ingest
-from matinee.streams.batch import Batch, Record
+from matinee.streams.batch import Batch
 from matinee.streams.broker import Address, Broker, Topics
 from matinee.streams.read_times import ReadTimes
 from matinee.streams.validator import EventValidator
@@ -62,7 +63,7 @@ async def replayed(broker, *records):
 
 
 async def stored_times(store):
-    return unpack(bundle(await store.profiles.get([b"u"]))).headers["time"].tolist()
+    return Unpacked(bundle(await store.profiles.get([b"u"]))).headers["time"].tolist()
 
 
 def test_an_agent_that_has_lost_its_partition_changes_no_time(run):
@@ -90,7 +91,7 @@ def test_a_rating_outside_the_scale_keeps_its_first_reading_for_a_rescale(run):
         rules = await ingest(store, broker, record(0, rating=9), record(1))
         await replayed(broker, refused := record(0, rating=9))
         wider = replace(rules, scale=Scale(1, 10))
-        taken = unpack(bundle(wider.pack([refused], AHEAD - 5000).profiles.items()))
+        taken = Unpacked(bundle(wider.pack([refused], AHEAD - 5000).profiles.items()))
         assert taken.headers["time"].tolist() == await stored_times(store)
 
     run(check)

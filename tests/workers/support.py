@@ -4,10 +4,9 @@ import itertools
 
 import msgspec
 
-from matinee.recommender.live.codec import bundle, unpack
-from matinee.recommender.live.intake import Rules
+from matinee.recommender.live.codec import Unpacked, bundle
+from matinee.recommender.live.intake import Record, Rules
 from matinee.recommender.schema.events import DEFAULT_SCALE, DEFAULT_TYPES
-from matinee.streams.batch import Record
 from matinee.streams.clock import now_ms
 from matinee.workers.replica import Replica
 from matinee.workers.settings import WorkerSettings
@@ -29,7 +28,7 @@ async def append(store, events, sent=None):
 
 async def stored_items(store, user):
     """The item of each record in the user's stored profile. A forget has an empty one."""
-    return list(unpack(bundle(await store.profiles.get([user.encode()]))).ids)
+    return list(Unpacked(bundle(await store.profiles.get([user.encode()]))).ids)
 
 
 async def load(store, writes_lists=False, **settings):

@@ -49,7 +49,7 @@ def test_damage_is_found_and_repaired(on_store, difference):
         writer, rows = ListWriter(store, replica, settings, "one"), RowRefresher(replica, 3600)
 
         async def settled():
-            heads, cluster = await store.changelog.heads(), await store.membership.call()
+            heads, cluster = await store.changelog.heads(), await store.membership.read()
             swept = all(await store.membership.swept())
             return swept and replica.has_reached(heads) and reached(cluster.all_listed, heads)
 

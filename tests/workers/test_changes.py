@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from matinee.recommender.live.codec import HEADER, bundle, type_code, unpack
+from matinee.recommender.live.codec import HEADER, Unpacked, bundle, type_code
 from matinee.recommender.live.state import State
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.events import DEFAULT_SCALE
@@ -31,7 +31,7 @@ def event(user, happened=NOW, sent=NOW):
     ids=["import", "import without times", "replay", "backlog", "live"],
 )
 def test_live_records_are_told_from_bulk(others, live):
-    assert unpack(live_records(bundle([*others, event("me")]), NOW * 1000)).user_ids == live
+    assert Unpacked(live_records(bundle([*others, event("me")]), NOW * 1000)).user_ids == live
 
 
 def test_a_lone_event_is_live_whatever_its_clock_says():

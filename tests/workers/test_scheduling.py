@@ -24,15 +24,15 @@ def test_a_live_list_goes_first_and_is_marked_while_bulk_lists_wait():
     scheduler = started()
     scheduler.add(Lane.BULK, users(*range(1000)), sent=10)
     scheduler.advance([1])
-    scheduler.take(Lane.BULK, 5)
+    scheduler.pop(Lane.BULK, 5)
     scheduler.add(Lane.LIVE, users(999), sent=30)
     scheduler.advance([2])
     assert scheduler.choose(scheduler.ready() | {Lane.SWEEP}) == Lane.LIVE
-    assert scheduler.take(Lane.LIVE, 16) == users(999)
+    assert scheduler.pop(Lane.LIVE, 16) == users(999)
     done, sent = scheduler.close_rounds()
     assert (done[Lane.LIVE], done[Lane.BULK], sent) == ([2], [0], 30)
     assert scheduler.oldest == 10
-    rest = scheduler.take(Lane.BULK, 1000)
+    rest = scheduler.pop(Lane.BULK, 1000)
     assert len(rest) == 994 and 999 not in rest.users
     assert scheduler.close_rounds() == (dict.fromkeys(Lane, [2]), 10)  # noqa: RUF024
     assert scheduler.oldest == math.inf
@@ -43,8 +43,8 @@ def test_only_lists_that_still_wait_are_promoted():
     scheduler.add(Lane.BULK, ListSet({1, 2}, {7, 8}), sent=0)
     scheduler.promote(Lane.LIVE, ListSet({2, 3}, {8, 9}, trending=True))
     scheduler.advance([1])
-    assert scheduler.take(Lane.LIVE, 16) == ListSet({2}, {8})
-    assert scheduler.take(Lane.BULK, 16) == ListSet({1}, {7})
+    assert scheduler.pop(Lane.LIVE, 16) == ListSet({2}, {8})
+    assert scheduler.pop(Lane.BULK, 16) == ListSet({1}, {7})
 
 
 def test_hides_during_a_search_share_the_next_one():
@@ -61,7 +61,7 @@ def test_hides_during_a_search_share_the_next_one():
         scheduler.end_search()
         done, _ = scheduler.close_rounds()
     assert (searches, done[Lane.SEARCH], done[Lane.WITHHELD]) == (2, [99], [0])
-    assert scheduler.take(Lane.WITHHELD, 16) == users(1, 2)
+    assert scheduler.pop(Lane.WITHHELD, 16) == users(1, 2)
     assert scheduler.close_rounds()[0][Lane.WITHHELD] == [99]
 
 
@@ -104,7 +104,7 @@ def test_a_mark_never_passes_an_unwritten_list_and_all_marks_arrive(seed):
             if not (search := search[5:] or None):
                 scheduler.end_search()
         elif lane:
-            for user in scheduler.take(lane, 4).users:
+            for user in scheduler.pop(lane, 4).users:
                 for own in waiting.values():
                     own.pop(user, None)
         if closed := scheduler.close_rounds():

@@ -19,10 +19,10 @@ async def sweep_of(store, shards):
 
 
 def finish_pass(sweep):
-    seen = sweep.take(3)
+    seen = sweep.pop(3)
     while sweep.running:
         assert not seen.trending
-        lists = sweep.take(3)
+        lists = sweep.pop(3)
         assert not lists & seen and len(lists.users) + len(lists.items) <= 3
         seen |= lists
     return seen
@@ -50,7 +50,7 @@ def test_new_events_wait_for_the_period_and_a_new_model_does_not(on_store):
         assert sweep.wait() is None
         serving.positions = [position + 1 for position in serving.positions]
         assert 3000 < sweep.wait() <= 3600
-        sweep.take(12)
+        sweep.pop(12)
         serving.use_models(1, {1: serving.engine})
         assert sweep.wait() == 0
         assert finish_pass(sweep).items == everything.items

@@ -12,9 +12,9 @@ from matinee.service.doctor.findings import (
     Checkup,
     Finding,
     broken,
-    fine,
     from_fault,
-    sound,
+    is_ok,
+    ok,
     warning,
 )
 from matinee.service.doctor.redis_server import connect, failure, server_findings, writes
@@ -32,10 +32,10 @@ async def examine_service(settings: Settings, redis_address: str, problem: str |
     """`problem` is why the process is unhealthy, if it is."""
     found = await _examine(settings, settings.redis or redis_address)
     # A broken server makes the process unhealthy too, and is the finding that helps.
-    if problem and sound(found):
+    if problem and is_ok(found):
         mend = "if this persists, see the service's log and restart it"
         found.append(broken("health", problem, mend))
-    return Checkup(sound(found), found, redis_address, settings.kafka)
+    return Checkup(is_ok(found), found, redis_address, settings.kafka)
 
 
 async def examine_servers(settings: Settings) -> list[Finding]:
@@ -87,7 +87,7 @@ async def _redis(settings: Settings, redis: Connection) -> tuple[list[Finding], 
             finding, store = await _store(redis, settings.namespace)
             found += [finding, *await _losses(settings, redis, store)]
             # Processes report through Redis, so their silence says nothing while it is broken.
-            if store and sound(found):
+            if store and is_ok(found):
                 members = await store.membership.peek()
                 found += [*_processes(members), *_models(await store.models.reports(), members)]
                 if outside := await store.scales.outside():
@@ -95,7 +95,7 @@ async def _redis(settings: Settings, redis: Connection) -> tuple[list[Finding], 
     except TimeoutError:
         found.append(broken("store", "Redis stopped answering", "run `matinee doctor` again"))
     except MatineeError as error:
-        if sound(found):
+        if is_ok(found):
             found.append(failure("store", redis, error))
     return found, store
 
@@ -112,7 +112,7 @@ async def _store(redis: Connection, namespace: str) -> tuple[Finding, Store | No
         fault = f"{name} has format {stored.format}, and this release reads format {FORMAT}"
         return broken("store", fault, "upgrade matinee, or use another namespace"), None
     detail = f"{name} has format {FORMAT}, in {stored.shards} shards"
-    return fine("store", detail), Store(redis, Keys(namespace, stored.shards))
+    return ok("store", detail), Store(redis, Keys(namespace, stored.shards))
 
 
 async def _losses(settings: Settings, redis: Connection, store: Store | None) -> list[Finding]:
@@ -129,7 +129,7 @@ def _processes(members: list[Member]) -> list[Finding]:
         ("trainer", warning, "no model is trained"),
     ):
         if names := sorted(member.name for member in members if role in member.roles):
-            found.append(fine(role, f"running in {', '.join(names)}"))
+            found.append(ok(role, f"running in {', '.join(names)}"))
         else:
             detail = f"no process with this role has reported in {EXPIRY_SECONDS} s, so {effect}"
             mend = f"start `matinee serve --roles {role}`; if one ended, its last line says why"

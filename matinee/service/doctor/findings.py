@@ -26,7 +26,7 @@ class Checkup(msgspec.Struct):
     kafka: str | None = None
 
 
-def fine(check: str, detail: str) -> Finding:
+def ok(check: str, detail: str) -> Finding:
     return Finding(check, "ok", detail)
 
 
@@ -44,5 +44,5 @@ def from_fault(check: str, fault: object) -> Finding:
     return broken(check, detail, mend)
 
 
-def sound(findings: list[Finding]) -> bool:
+def is_ok(findings: list[Finding]) -> bool:
     return all(finding.level != "broken" for finding in findings)

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from matinee import private_redis, redis_programs
-from matinee.service.doctor.findings import Finding, broken, fine, warning
+from matinee.service.doctor.findings import Finding, broken, ok, warning
 
 _LOW_DISK_BYTES = 200 * 2**20
 _START = "start `matinee serve` again with this --data folder"
@@ -22,7 +22,7 @@ def disk_space(data: Path) -> Finding:
     detail = f"{free / 2**20:,.0f} MB are free for {data}"
     if free < _LOW_DISK_BYTES:
         return warning("disk", detail, "free some space: on a full disk, Redis stops")
-    return fine("disk", detail)
+    return ok("disk", detail)
 
 
 def stop_reason(data: Path) -> Finding:

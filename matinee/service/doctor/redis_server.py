@@ -9,9 +9,9 @@ from matinee.service.doctor.findings import (
     ANSWER_SECONDS,
     Finding,
     broken,
-    fine,
     from_fault,
-    sound,
+    is_ok,
+    ok,
     warning,
 )
 from matinee.store.acknowledgements import NO_FILE
@@ -57,7 +57,7 @@ async def connect(redis: Connection) -> tuple[Finding, list[dict[str, Any]]]:
     # Valkey gives a fixed `redis_version`, for older clients.
     name = "Valkey" if "valkey_version" in infos[0] else "Redis"
     detail = f"{name} {infos[0][f'{name.lower()}_version']} answers at {redis.address}{what}"
-    return fine("redis", detail), infos
+    return ok("redis", detail), infos
 
 
 async def server_findings(
@@ -73,7 +73,7 @@ async def server_findings(
         ):
             if finding not in found:
                 found.append(finding)
-    if only_copy and sound(found) and any(map(lacks_file, await redis.replica_info("persistence"))):
+    if only_copy and is_ok(found) and any(map(lacks_file, await redis.replica_info("persistence"))):
         found.append(from_fault("durability", f"on a replica, {NO_FILE}"))
     return found
 
@@ -85,14 +85,14 @@ async def writes(redis: Connection, namespace: str) -> Finding:
         return broken("writes", "Redis answers reads, and holds writes back", "run CLIENT UNPAUSE")
     except MatineeError as error:
         return failure("writes", redis, error)
-    return fine("writes", "Redis accepts writes")
+    return ok("writes", "Redis accepts writes")
 
 
 def _version_and_eviction(info: dict[str, Any]) -> Iterator[Finding]:
     faults, policy = server_faults(info), info.get("maxmemory_policy", "noeviction")
     yield from (from_fault("eviction" if "evict" in f else "version", f) for f in faults)
     if policy == "noeviction":
-        yield fine("eviction", "Redis never evicts keys")
+        yield ok("eviction", "Redis never evicts keys")
     elif not any("evict" in fault for fault in faults):
         risk = "once maxmemory is set" if not info.get("maxmemory") else "that have an expiry"
         yield warning(
@@ -120,7 +120,7 @@ def _durability(info: dict[str, Any], syncs: str | None, only_copy: bool) -> Fin
             "run CONFIG SET appendfsync always, and put that in its config",
         )
     how = f" (appendfsync {syncs})" if syncs else ""
-    return fine("durability", f"Redis keeps an append-only file{how}")
+    return ok("durability", f"Redis keeps an append-only file{how}")
 
 
 def _memory(info: dict[str, Any]) -> Finding:
@@ -128,10 +128,10 @@ def _memory(info: dict[str, Any]) -> Finding:
     used = info["used_memory"] - info.get("mem_not_counted_for_evict", 0)
     limit, uses = info.get("maxmemory"), f"Redis uses {used / 2**20:,.1f} MB"
     if not limit:
-        return fine("memory", f"{uses}, with no limit")
+        return ok("memory", f"{uses}, with no limit")
     detail = f"{uses} of its maxmemory of {limit / 2**20:,.1f} MB"
     if used >= limit:
         return broken("memory", f"{detail}: it is full", _RAISE_LIMIT)
     if used >= _NEARLY_FULL * limit:
         return warning("memory", detail, _RAISE_LIMIT)
-    return fine("memory", detail)
+    return ok("memory", detail)

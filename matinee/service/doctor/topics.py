@@ -7,8 +7,8 @@ from matinee.service.doctor.findings import (
     ANSWER_SECONDS,
     Finding,
     broken,
-    fine,
     from_fault,
+    ok,
     warning,
 )
 from matinee.service.kafka_address import kafka_address
@@ -36,7 +36,7 @@ async def kafka_findings(settings: Settings, store: Store | None) -> list[Findin
         async with asyncio.timeout(2 * ANSWER_SECONDS):
             configs = await describe_topics(kafka_address(settings), topics)
             missing = sorted({*kept_topics(topics)} - {config.name for config in configs})
-            found = [fine("kafka", f"Kafka answers at {settings.kafka}"), *map(_retention, configs)]
+            found = [ok("kafka", f"Kafka answers at {settings.kafka}"), *map(_retention, configs)]
             if missing:
                 # Before the first start there is no store either, and nothing is wrong.
                 report = broken if store else warning
@@ -62,7 +62,7 @@ def _retention(config: TopicConfig) -> Finding:
             f"{config.name} drops old records, so the store could not be rebuilt from it",
             "set its retention.ms and retention.bytes to -1",
         )
-    return fine("topics", f"{config.name} keeps its records for ever")
+    return ok("topics", f"{config.name} keeps its records for ever")
 
 
 async def _offsets(settings: Settings, store: Store) -> Finding:
@@ -77,4 +77,4 @@ async def _offsets(settings: Settings, store: Store) -> Finding:
         return broken("offsets", detail, mend or _REFUSED)
     finally:
         await broker.stop()
-    return fine("offsets", "the topics continue from where the store has read")
+    return ok("offsets", "the topics continue from where the store has read")

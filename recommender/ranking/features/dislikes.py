@@ -3,7 +3,7 @@
 import numpy as np
 
 from matinee.recommender.numeric.jit import kernel
-from matinee.recommender.ranking.evidence import OPPOSED
+from matinee.recommender.ranking.evidence import OPPOSED, Accumulator
 from matinee.recommender.ranking.seeds import AGAINST, MEDIUM
 from matinee.recommender.ranking.stages import Candidates, Feature, Scope
 
@@ -15,20 +15,15 @@ FEATURES = [
 
 
 def fill(rows: np.ndarray, candidates: Candidates) -> None:
-    slots, _, sums, _ = candidates.ranker.accumulator
-    weights = candidates.user.seeds.weights
-    _fill(rows, slots, sums, candidates.columns, weights, candidates.content_fit[3])
+    weights, fit = candidates.user.seeds.weights, candidates.content_fit[3]
+    _fill(rows, candidates.ranker.accumulator, candidates.columns, weights, fit)
 
 
 @kernel
 def _fill(
-    rows: np.ndarray,
-    slots: np.ndarray,
-    sums: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    fit: np.ndarray,
+    rows: np.ndarray, found: Accumulator, columns: np.ndarray, weights: np.ndarray, fit: np.ndarray
 ) -> None:
+    slots, _, sums, _ = found
     disliked = liked = 0.0
     for seed in range(len(weights)):
         disliked, liked = disliked + weights[seed, AGAINST], liked + weights[seed, MEDIUM]
