@@ -16,20 +16,20 @@ __all__ = [
     "Reason",
     "Recommender",
     "RequestError",
-    "ServiceStatus",
     "ServiceUnavailable",
+    "Status",
     "Unavailable",
     "Why",
 ]
 
 # Names load on first use, so that the command line is quick and a client needs no numba.
 if TYPE_CHECKING:
-    from matinee.api.calls import ServiceStatus
     from matinee.api.clients import AsyncClient, Client
     from matinee.api.errors import AccessDenied, InvalidRequest, RequestError, ServiceUnavailable
     from matinee.api.recommender import Recommender
     from matinee.recommender.schema.errors import BadInput, MatineeError, Unavailable
     from matinee.recommender.schema.query import Entry, ItemList, Prediction, Reason, Why
+    from matinee.recommender.schema.status import Status
 
     __version__: str
 else:

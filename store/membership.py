@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from matinee.recommender.schema.status import Member
 from matinee.store.connection import Connection, script
 from matinee.store.keys import Keys
 
@@ -35,18 +36,6 @@ for index = 2, #ARGV do
   redis.call('HSET', KEYS[1], ARGV[index], cmsgpack.pack(marks))
 end
 """
-
-
-class Member(msgspec.Struct):
-    name: str
-    roles: list[str]
-    # Where it is in each stream; none if it does not follow them.
-    positions: list[int] = []
-    writes_lists: bool = False
-    model: int = 0
-    # Seconds from a recent event's sending to its lists being written, or until now if they wait.
-    freshness: float | None = None
-    lists_waiting: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Sequence
 
+from matinee.recommender.schema.status import Member
 from matinee.store.connection import with_retries
 from matinee.store.database import Store
-from matinee.store.membership import Member
 from matinee.workers.list_writer import ListWriter
 from matinee.workers.replica import Replica
 

@@ -25,8 +25,9 @@ from matinee.api.errors import (
 from matinee.api.records import Sources
 from matinee.client import batches, parse_url
 from matinee.recommender.schema.errors import BadInput
-from matinee.recommender.schema.events import Event, EventType, Scale, milliseconds
+from matinee.recommender.schema.events import Event, Scale, milliseconds
 from matinee.recommender.schema.query import ItemList, Prediction, Why
+from matinee.recommender.schema.status import Status
 
 T = TypeVar("T")
 
@@ -39,27 +40,6 @@ _ERRORS: dict[int, type[RequestError]] = {
     **dict.fromkeys((401, 403), AccessDenied),
     **dict.fromkeys((429, 502, 503, 504), ServiceUnavailable),
 }
-
-
-class ServiceStatus(msgspec.Struct):
-    """The reply of `GET /v1/status`."""
-
-    users: int
-    items: int
-    ratings: int
-    rejected: int
-    lag: int
-    records: int
-    settled: bool
-    model: int
-    scale: Scale
-    scale_fixed: bool
-    scale_problem: str | None
-    types: dict[str, EventType]
-    redis: str
-    kafka: str | None
-    namespace: str
-    processes: list[dict[str, Any]]
 
 
 class _ErrorBody(msgspec.Struct):
@@ -129,8 +109,8 @@ class Calls:
         params = {"user": id_text(user, "user"), "item": id_text(item, "item")}
         return self._ask(HttpRequest("GET", "/v1/why", params), Why)
 
-    def status(self) -> Call[ServiceStatus]:
-        return self._ask(HttpRequest("GET", "/v1/status"), ServiceStatus)
+    def status(self) -> Call[Status]:
+        return self._ask(HttpRequest("GET", "/v1/status"), Status)
 
     def settle(self) -> Call[None]:
         return self._ask(HttpRequest("POST", "/v1/settle", unbounded=True), type(None))

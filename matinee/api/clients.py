@@ -8,9 +8,10 @@ from typing import Any, Self, TypeVar, Unpack
 import httpx
 
 from matinee.api.arguments import Events, FileKeywords, Items, QueryKeywords, SimilarKeywords
-from matinee.api.calls import Call, Calls, HttpRequest, ServiceStatus
+from matinee.api.calls import Call, Calls, HttpRequest
 from matinee.recommender.schema.events import Id
 from matinee.recommender.schema.query import ItemList, Prediction, Why
+from matinee.recommender.schema.status import Status
 
 T = TypeVar("T")
 
@@ -65,7 +66,7 @@ class Client:
         """Erase a user's history. False if nothing was stored."""
         return self._run(self._calls.forget(user))
 
-    def status(self) -> ServiceStatus:
+    def status(self) -> Status:
         """Counts, lag and the model in use."""
         return self._run(self._calls.status())
 
@@ -153,7 +154,7 @@ class AsyncClient:
         """Erase a user's history. False if nothing was stored."""
         return await self._run(self._calls.forget(user))
 
-    async def status(self) -> ServiceStatus:
+    async def status(self) -> Status:
         """Counts, lag and the model in use."""
         return await self._run(self._calls.status())
 

@@ -11,9 +11,9 @@ from litestar.params import FromQuery
 from litestar.response import Stream
 
 from matinee.recommender.evaluation.experiments import Result, results
+from matinee.recommender.schema.status import Status
 from matinee.service import dumps
 from matinee.service.model_changes import ModelChanges
-from matinee.service.status import Status
 from matinee.service.verification import Verdict, Verifier
 from matinee.service.waits import Waits
 from matinee.settings import Settings

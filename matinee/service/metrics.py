@@ -21,10 +21,10 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from matinee.recommender.schema.status import Member
 from matinee.service.watchdog import Watchdog
 from matinee.settings import Role, Settings
 from matinee.store.database import Store
-from matinee.store.membership import Member
 from matinee.store.models import Report
 from matinee.store.quality import Hour
 from matinee.streams.lookup import Lookup

@@ -1,37 +1,14 @@
 """`matinee status`: counts, lag and processes."""
 
-import msgspec
 import numpy as np
 
-from matinee.recommender.schema.events import EventType, Scale
+from matinee.recommender.schema.status import Status
 from matinee.service.waits import Waits
 from matinee.settings import Settings
 from matinee.store.database import Store
-from matinee.store.membership import Member
 from matinee.streams.publishers import Publisher
 from matinee.streams.validator import EventValidator
 from matinee.workers.replica import Replica
-
-
-class Status(msgspec.Struct):
-    users: int
-    items: int
-    ratings: int
-    rejected: int
-    # Records sent and not yet applied, and all that the store has ever accepted.
-    lag: int
-    records: int
-    settled: bool
-    model: int
-    scale: Scale
-    scale_fixed: bool
-    # Why the scale seems to be wrong, and how to correct it.
-    scale_problem: str | None
-    types: dict[str, EventType]
-    redis: str
-    kafka: str | None
-    namespace: str
-    processes: list[Member]
 
 
 async def read_status(

@@ -14,7 +14,6 @@ from matinee.api import arguments
 from matinee.api.memory_store import LocalSettings
 from matinee.files import FileOptions
 from matinee.recommender.schema.query import Query, SimilarQuery
-from matinee.service.status import Status
 
 ROOT = Path(__file__).parents[2]
 UV = [sys.executable, "-m", "uv", "--quiet"]
@@ -98,7 +97,6 @@ def test_the_typed_keywords_are_the_fields_that_are_checked():
         (arguments.SimilarKeywords, set(SimilarQuery.__struct_fields__) - {"item"}),
         (arguments.SettingKeywords, set(LocalSettings.__struct_fields__)),
         (arguments.FileKeywords, {field.name for field in dataclasses.fields(FileOptions)}),
-        (matinee.ServiceStatus, set(Status.__struct_fields__)),
     ]:
         assert set(keywords.__annotations__) == fields
     assert [getattr(matinee, name).__name__ for name in matinee.__all__] == matinee.__all__

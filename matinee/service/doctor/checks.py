@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from matinee.recommender.schema.errors import BadInput, MatineeError
+from matinee.recommender.schema.status import Member
 from matinee.service.checkpoint import CheckpointFile
 from matinee.service.doctor import folder
 from matinee.service.doctor.findings import (
@@ -24,7 +25,7 @@ from matinee.store.connection import Connection
 from matinee.store.database import FORMAT, Store
 from matinee.store.inspection import stored_format
 from matinee.store.keys import Keys
-from matinee.store.membership import EXPIRY_SECONDS, Member
+from matinee.store.membership import EXPIRY_SECONDS
 from matinee.store.models import Report
 
 
