@@ -10,11 +10,9 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from matinee.files.columns import words
 from matinee.files.ids import as_text
 from matinee.files.numbers import NO_TEXT, read_numbers, without_blanks
-from matinee.files.options import FileOptions
-from matinee.files.sheet import Sheet, distinct, null_where, shown
+from matinee.files.sheet import Sheet, distinct, null_where, shown, words
 
 _OTHER_NAMES = {
     "genres": "genre listed_in",
@@ -64,7 +62,7 @@ def attribute_name(header: str) -> str | None:
 
 
 def read_attribute(
-    sheet: Sheet, column: int, name: str, options: FileOptions, split: bool
+    sheet: Sheet, column: int, name: str, split: bool
 ) -> Iterator[tuple[str, list[Any]]]:
     """The attributes in one column, each with a value or None for every row."""
     cells = null_where(sheet.cells(column), NO_TEXT)
@@ -74,7 +72,7 @@ def read_attribute(
         yield name, booleans(cells).to_list()
         return
     is_text = name in _LISTS | _LISTS_WITH_COMMAS | _PROSE or _GROUP_ID.fullmatch(name)
-    if not is_text and (numbers := _numbers(sheet, cells, name, options)):
+    if not is_text and (numbers := _numbers(sheet, cells, name)):
         yield name, numbers
         return
     texts, rows = distinct(as_text(sheet, cells))
@@ -94,7 +92,7 @@ def booleans(cells: pl.Series) -> pl.Series:
     return text.replace_strict(spellings, default=None, return_dtype=pl.Boolean)
 
 
-def _numbers(sheet: Sheet, cells: pl.Series, name: str, options: FileOptions) -> list[Any] | None:
+def _numbers(sheet: Sheet, cells: pl.Series, name: str) -> list[Any] | None:
     """The column's values, if it is one of numbers. Codes such as 007 are not."""
     cells = bare = without_blanks(cells)
     if cells.str.extract(_UNIT, 0).str.strip_chars().drop_nulls().n_unique() == 1:
@@ -104,16 +102,13 @@ def _numbers(sheet: Sheet, cells: pl.Series, name: str, options: FileOptions) ->
     mostly = numeric.any() and 2 * numeric.sum() >= cells.count()
     if codes or not (mostly or (name in _NUMBERS and not cells.count())):
         return None
-    numbers = read_numbers(sheet, bare, options)
+    numbers = read_numbers(sheet, bare, sheet.options.decimal)
     if name in _NUMBERS:
         sheet.flag(numbers.is_null() & cells.is_not_null(), f"the {name} {{}} is no number", cells)
+    whole = (numbers % 1 == 0) & (numbers.abs() < 1e15)
     return [
-        text
-        if number is None
-        else int(number)
-        if number % 1 == 0 and abs(number) < 1e15
-        else number
-        for number, text in zip(numbers.to_list(), cells.to_list(), strict=True)
+        text if number is None else int(number) if is_whole else number
+        for number, is_whole, text in zip(numbers, whole, cells, strict=True)
     ]
 
 

@@ -1,11 +1,10 @@
 """Which column holds what, told from the names that people give them."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
-from matinee.files.sheet import Sheet, shown
+from matinee.files.sheet import Sheet, key, shown, words
 from matinee.recommender.schema.errors import BadInput
 
 _USERS = "user customer visitor member reviewer viewer client account profile person"
@@ -52,9 +51,13 @@ ITEM_ROLES = {
     "year": "year releaseyear startyear titleyear yearofpublication publicationyear releasedyear "
     "originalpublicationyear yearreleased",
 }
-_AN_ID = re.compile(r"(?!user|order|review|rating|event|session|transaction|invoice|row)\w+_id")
-_A_TIME = re.compile(r"(^|_)(date|datetime|timestamp)(_|$)|ed_(at|on)$")
-_ANOTHER_TIME = re.compile("release|birth|publi|regist|signup|join|expir")
+# What marks a column for a role that has none of its usual names.
+_LIKELY_NAMES = {
+    "item": r"(?!user|order|review|rating|event|session|transaction|invoice|row)\w+_id$",
+    "rating": r"rating_(\d|out|val)",
+    "timestamp": r"(?!.*(release|birth|publi|regist|signup|join|expir))"
+    r".*((^|_)(date|datetime|timestamp)(_|$)|ed_(at|on)$)",
+}
 
 Roles = dict[str, int]
 
@@ -65,6 +68,7 @@ class Kind:
 
     # The columns that these names give to each role.
     roles: Callable[[Sequence[str], Mapping[str, str]], Roles]
+    known: Collection[str]
     required: tuple[str, ...]
     # The names of a known layout that has no header, told from its first row and separator.
     layout: Callable[[Sequence[str], str], list[str] | None]
@@ -78,34 +82,13 @@ class Kind:
         return len(roles) if fits else 0
 
 
-@lru_cache(maxsize=10_000)
-def words(name: str) -> str:
-    """A column's name in snake case, without a unit: "runTime (min)" is run_time."""
-    bare = re.sub(r"(?<=\S)\s*[(\[][^()\[\]]*[)\]]\s*$", "", name[:200])
-    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", bare))).lower()
-
-
-def key(name: str) -> str:
-    """What the spellings of a name share: "User ID", user_id and userId are all userid."""
-    return words(name).replace("_", "")
-
-
 def event_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
     roles = _match(EVENT_ROLES, names, named)
-    spare = {at: words(name) for at, name in enumerate(names) if at not in roles.values()}
-    likely = {
-        "item": [at for at, name in spare.items() if _AN_ID.fullmatch(name)],
-        "rating": [at for at, name in spare.items() if re.match(r"rating_(\d|out|val)", name)],
-        "timestamp": [
-            at
-            for at, name in spare.items()
-            if _A_TIME.search(name) and not _ANOTHER_TIME.search(name)
-        ],
-    }
-    for role, columns in likely.items():
+    free = ["" if at in roles.values() else name for at, name in enumerate(names)]
+    for role, pattern in _LIKELY_NAMES.items():
+        columns = [at for at, name in enumerate(free) if re.match(pattern, words(name))]
         if role not in named and (len(columns) == 1 or (columns and role == "timestamp")):
             roles.setdefault(role, columns[0])
-    free = [name if at in spare else "" for at, name in enumerate(names)]
     if "item" not in roles and "item" not in named:
         roles |= _match({"item": _ITEM_NAMES}, free, {})
     if not roles.keys() & {"rating", "type", "count"} and "count" not in named:
@@ -128,11 +111,11 @@ def item_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
     return roles
 
 
-def find_roles(sheet: Sheet, kind: Kind, named: Mapping[str, str], known: Mapping) -> Roles:
-    """The sheet's columns by role, or a refusal that lists the columns that it does have."""
-    roles = kind.roles(sheet.names, named)
-    wanted = [*kind.required, *(role for role in known if named.get(role))]
-    for role in wanted:
+def find_roles(sheet: Sheet, kind: Kind) -> None:
+    """Sets the sheet's roles, or refuses it with a list of the columns that it does have."""
+    named = sheet.options.columns
+    roles = sheet.roles = kind.roles(sheet.names, named)
+    for role in [*kind.required, *filter(named.get, kind.known)]:
         if role not in roles:
             what = f"column {shown(named[role])}" if named.get(role) else f"{role} column"
             raise BadInput(
@@ -144,7 +127,6 @@ def find_roles(sheet: Sheet, kind: Kind, named: Mapping[str, str], known: Mappin
         twins = [sheet.columns[at] for at, other in enumerate(sheet.names) if other == name]
         if not all(twin.equals(twins[0]) for twin in twins[1:]):
             raise BadInput(f"{sheet.path} has two {role} columns named {shown(name)}: rename one")
-    return roles
 
 
 def parse_roles(text: str) -> dict[str, str]:

@@ -53,7 +53,7 @@ def read_delimited(text: str, path: Path, kind: Kind, options: FileOptions) -> S
         quoted, regular = False, True
     cells = _split_fast(body, separator, width, quoted) if regular and separator != " " else None
     columns, lines = cells or _split_slowly(body, separator, width, quoted, path, skipped)
-    sheet = Sheet(path, header.names, columns, lines + skipped, separator=header.separator)
+    sheet = Sheet(path, options, header.names, columns, lines + skipped, separator=header.separator)
     return drop_non_data(sheet)
 
 

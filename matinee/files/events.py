@@ -6,28 +6,19 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from matinee.files.columns import (
-    EVENT_ROLES,
-    POSSIBLE_COUNTS,
-    Kind,
-    Roles,
-    event_roles,
-    find_roles,
-    key,
-)
-from matinee.files.counts import PLAY, TypeOverride, read_count_column
+from matinee.files import columns
 from matinee.files.formats import read_sheet
 from matinee.files.ids import read_ids, unescaped
 from matinee.files.numbers import read_numbers, without_blanks
 from matinee.files.options import FileOptions
-from matinee.files.rating_column import RatingColumn
+from matinee.files.rating_column import PLAY, RatingColumn, TypeOverride, as_counts
 from matinee.files.scales import WIDEST_SCALE, StoreScale, infer_scale, outside
 from matinee.files.sheet import Sheet, distinct, shown
 from matinee.files.table_detection import NUMBER
 from matinee.files.times import read_times
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.event_table import EventTable
-from matinee.recommender.schema.events import DEFAULT_TYPES, RATE, UNRATE, EventType, Scale
+from matinee.recommender.schema.events import DEFAULT_TYPES, RATE, UNRATE, EventType
 
 # In place of a row's position among the known types.
 _UNTYPED, _NO_EVENT = -1, -2
@@ -40,7 +31,7 @@ def _layout(row: Sequence[str], _separator: str) -> list[str] | None:
     return None
 
 
-_EVENTS = Kind(event_roles, ("user", "item"), _layout)
+_EVENTS = columns.Kind(columns.event_roles, columns.EVENT_ROLES, ("user", "item"), _layout)
 
 
 def read_events(
@@ -55,18 +46,18 @@ def read_events(
     `report` is told of the rows that are not read as they are written.
     """
     sheet = read_sheet(Path(path), _EVENTS, options)
-    roles = _find_roles(sheet, options)
-    user_ids, user = read_ids(sheet, roles["user"], "user")
-    item_ids, item = read_ids(sheet, roles["item"], "item")
+    _find_roles(sheet)
+    user_ids, user = read_ids(sheet, "user")
+    item_ids, item = read_ids(sheet, "item")
     known = [*types, UNRATE]
-    written = _read_types(sheet, roles.get("type"), known, options)
-    time = read_times(sheet, _time_cells(sheet, roles), options)
-    codes, rating, overrides = _read_types_and_ratings(sheet, roles, written, types, store, options)
-    for rows, name, reason in overrides:
-        codes[rows], rating[rows] = known.index(name) if name else _NO_EVENT, np.nan
-        sheet.note(rows, reason, f"read as `{name}` events" if name else "left out")
-    scale = options.scale or (store.scale if store else None)
-    _check_scale(sheet, rating, scale, sheet.cells(roles.get("rating")))
+    written = _read_types(sheet, known)
+    time = read_times(sheet, _time_cells(sheet))
+    codes, rating = _read_types_and_ratings(sheet, written, types, store)
+    stars, scale = sheet.cells("rating"), options.scale or (store.scale if store else None)
+    sheet.flag(outside(rating, WIDEST_SCALE), "the rating {} is too large to be one", stars)
+    if scale:
+        cause = f"is outside the scale {scale}: give the file's own with --scale LOW:HIGH"
+        sheet.flag(outside(rating, scale), f"the rating {{}} {cause}", stars)
     sheet.check()
     for note in sheet.notes:
         report(note)
@@ -88,10 +79,11 @@ def read_events(
     )
 
 
-def _find_roles(sheet: Sheet, options: FileOptions) -> Roles:
-    roles = find_roles(sheet, _EVENTS, options.columns, EVENT_ROLES)
+def _find_roles(sheet: Sheet) -> None:
+    columns.find_roles(sheet, _EVENTS)
+    roles, options = sheet.roles, sheet.options
     if "count" in roles:
-        is_uncertain = key(sheet.names[roles["count"]]) in POSSIBLE_COUNTS.split()
+        is_uncertain = sheet.keys[roles["count"]] in columns.POSSIBLE_COUNTS.split()
         if roles["count"] == roles.get("rating"):
             del roles["rating"]
         elif is_uncertain and options.type and "count" not in options.columns:
@@ -101,16 +93,13 @@ def _find_roles(sheet: Sheet, options: FileOptions) -> Roles:
             f"{sheet.path} has no rating, count or type column: say what its rows are, as in "
             "--type purchase, or name the column with --columns rating=NAME or count=NAME"
         )
-    return roles
 
 
-def _read_types(
-    sheet: Sheet, column: int | None, known: list[str], options: FileOptions
-) -> np.ndarray:
+def _read_types(sheet: Sheet, known: list[str]) -> np.ndarray:
     """Each row's position in `known`, or _UNTYPED."""
-    if options.type and options.type not in known:
-        raise BadInput(f"--type {shown(options.type)} is not one of {', '.join(known)}")
-    cells = sheet.cells(column)
+    if (stated := sheet.options.type) and stated not in known:
+        raise BadInput(f"--type {shown(stated)} is not one of {', '.join(known)}")
+    cells = sheet.cells("type")
     written, rows = distinct(cells)
     written = unescaped(written, written)
     spellings = {name.lower(): name for name in known} | {"": ""}
@@ -129,15 +118,11 @@ def _read_types(
 
 
 def _read_types_and_ratings(
-    sheet: Sheet,
-    roles: Roles,
-    written: np.ndarray,
-    types: Mapping[str, EventType],
-    store: StoreScale | None,
-    options: FileOptions,
-) -> tuple[np.ndarray, np.ndarray, list[TypeOverride]]:
-    """Each row's type and rating as they are written, and the rows that mean something else."""
-    known, stars = [*types, UNRATE], sheet.cells(roles.get("rating"))
+    sheet: Sheet, written: np.ndarray, types: Mapping[str, EventType], store: StoreScale | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's type and rating as they are meant, which is not always as they are written."""
+    roles, options = sheet.roles, sheet.options
+    known, stars = [*types, UNRATE], sheet.cells("rating")
     takes_stars = np.array([each.weight == "rating" for each in types.values()] + [False])
     untyped = written == _UNTYPED
     codes = np.where(untyped, known.index(RATE), written)
@@ -146,24 +131,23 @@ def _read_types_and_ratings(
         unrated = untyped & without_blanks(stars).is_null().to_numpy()
         codes[unrated] = known.index(options.type or PLAY)
     rated = takes_stars[codes]
-    rating = _read_ratings(sheet, stars, pl.Series(rated), options)
+    rating = _read_ratings(sheet, stars, pl.Series(rated))
     overrides = []
     if "rating" in roles:
         declared = (rated & ~untyped).any() or takes_stars[known.index(options.type or UNRATE)]
-        name = sheet.names[roles["rating"]]
-        column = RatingColumn(sheet, name, rating, options, store, declared, bool(unrated.any()))
-        overrides += column.overrides()
+        name, has_blanks = sheet.names[roles["rating"]], bool(unrated.any())
+        overrides += RatingColumn(sheet, name, rating, store, declared, has_blanks).overrides()
     if "count" in roles:
-        counted = ~rated & (codes != known.index(UNRATE))
-        overrides += read_count_column(sheet, roles["count"], codes, unrated, counted, options)
-    return codes, rating, overrides
+        overrides += _read_counts(sheet, codes, unrated, ~rated & (codes != known.index(UNRATE)))
+    for rows, event_type, reason in overrides:
+        codes[rows], rating[rows] = known.index(event_type) if event_type else _NO_EVENT, np.nan
+        sheet.note(rows, reason, f"read as `{event_type}` events" if event_type else "left out")
+    return codes, rating
 
 
-def _read_ratings(
-    sheet: Sheet, stars: pl.Series, needed: pl.Series, options: FileOptions
-) -> np.ndarray:
+def _read_ratings(sheet: Sheet, stars: pl.Series, needed: pl.Series) -> np.ndarray:
     stars = stars.set(~needed, None)
-    ratings = read_numbers(sheet, stars, options)
+    ratings = read_numbers(sheet, stars, sheet.options.decimal)
     sheet.flag(
         needed & stars.is_null(),
         "the rating is missing: fill it in, or give such rows a type, as in --type view",
@@ -173,24 +157,31 @@ def _read_ratings(
     return ratings.to_numpy(writable=True)
 
 
-def _check_scale(sheet: Sheet, ratings: np.ndarray, scale: Scale | None, cells: pl.Series) -> None:
-    sheet.flag(outside(ratings, WIDEST_SCALE), "the rating {} is too large to be one", cells)
-    if scale:
-        cause = f"is outside the scale {scale}: give the file's own with --scale LOW:HIGH"
-        sheet.flag(outside(ratings, scale), f"the rating {{}} {cause}", cells)
+def _read_counts(
+    sheet: Sheet, types: np.ndarray, untyped: np.ndarray, counted: np.ndarray
+) -> list[TypeOverride]:
+    """What the count column says of the `counted` rows. The `untyped` ones have nothing else."""
+    column, cells, options = sheet.roles["count"], sheet.cells("count"), sheet.options
+    # Only a count's sign is used, and 1,234 has the same with either decimal mark.
+    counts = np.where(counted, read_numbers(sheet, cells, "point").to_numpy(), np.nan)
+    unread, blank = counted & np.isnan(counts), without_blanks(cells).is_null().to_numpy()
+    if not options.type:
+        sheet.flag(untyped & blank, "the count is missing: fill it in, or give --type play", cells)
+    needed = counted if "count" in options.columns else untyped & (options.type is None)
+    sheet.flag(needed & unread & ~blank, "the count {} is not a number", cells)
+    if sheet.keys[column] in columns.QUANTITIES.split():
+        # A shop's log gives a quantity to orders, and 0 to every view.
+        counts[~untyped & ~np.isin(types, types[counts > 0])] = np.nan
+    return as_counts(sheet, sheet.names[column], counts, untyped)
 
 
-def _time_cells(sheet: Sheet, roles: Roles) -> pl.Series:
+def _time_cells(sheet: Sheet) -> pl.Series:
     """The timestamp column, joined to the time of day where that has a column of its own."""
-    column = roles.get("timestamp")
-    cells = sheet.cells(column)
-    keys = [key(name) for name in sheet.names]
-    if column is not None and "time" in keys:
-        other = next((at for at, name in enumerate(keys) if name.endswith("date")), None)
-        if other is not None and column in (other, keys.index("time")):
-            dates, clocks = sheet.cells(other), sheet.cells(keys.index("time"))
-            # A workbook gives a bare date a midnight, and a bare time a day in 1899.
-            clocks = clocks.str.replace(r"^1899-12-3[01] ", "")
-            if clocks.str.contains(r"^[0-9]{1,2}:[0-9]{2}").all():
-                return (dates.str.strip_suffix(" 00:00:00") + " " + clocks).fill_null(dates)
-    return cells
+    date = next((at for at, name in enumerate(sheet.keys) if name.endswith("date")), None)
+    clock = sheet.keys.index("time") if "time" in sheet.keys else None
+    if date is not None and clock is not None and sheet.roles.get("timestamp") in (date, clock):
+        # A workbook gives a bare date a midnight, and a bare time a day in 1899.
+        dates, clocks = sheet.cells(date), sheet.cells(clock).str.replace(r"^1899-12-3[01] ", "")
+        if clocks.str.contains(r"^[0-9]{1,2}:[0-9]{2}").all():
+            return (dates.str.strip_suffix(" 00:00:00") + " " + clocks).fill_null(dates)
+    return sheet.cells("timestamp")

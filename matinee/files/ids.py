@@ -30,9 +30,9 @@ def as_text(sheet: Sheet, cells: pl.Series) -> pl.Series:
     return (cells if sheet.exact else unescaped(cells, cells)).str.normalize("NFC")
 
 
-def read_ids(sheet: Sheet, column: int, role: str) -> tuple[pl.Series, np.ndarray]:
+def read_ids(sheet: Sheet, role: str) -> tuple[pl.Series, np.ndarray]:
     """The different ids, and each row's index among them."""
-    cells = sheet.columns[column]
+    cells = sheet.columns[sheet.roles[role]]
     ids, rows = distinct(cells)
 
     def flag(bad: pl.Series, cause: str) -> None:

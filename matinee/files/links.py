@@ -1,10 +1,7 @@
 """Joins catalogue files that use different ids: the catalogue's own, TMDb's and IMDb's."""
 
-from dataclasses import dataclass
-
 import polars as pl
 
-from matinee.files.columns import Roles, key
 from matinee.files.ids import read_ids
 from matinee.files.sheet import Sheet
 from matinee.recommender.schema.errors import BadInput
@@ -15,88 +12,74 @@ _TMDB_COLUMNS = {"originaltitle", "voteaverage", "posterpath", "productioncompan
 _CREDITS = {"", "movieid", "title", "cast", "crew"}
 
 
-@dataclass(eq=False)
-class Source:
-    """One file of a catalogue."""
-
-    sheet: Sheet
-    roles: Roles
-
-    @property
-    def keys(self) -> list[str]:
-        return [key(name) for name in self.sheet.names]
-
-    @property
-    def id_system(self) -> str:
-        """Whose ids the file uses."""
-        keys, column = set(self.keys), self.keys[self.roles["id"]]
-        is_credits = column == "movieid" and {"cast", "crew"} <= keys <= _CREDITS
-        is_tmdb = column == "id" and (keys & _TMDB_COLUMNS or keys == {"id", "keywords"})
-        return TMDB if is_credits or is_tmdb else _ID_SYSTEMS.get(column, OWN)
-
-    @property
-    def only_links(self) -> bool:
-        others = [name for at, name in enumerate(self.keys) if name and at != self.roles["id"]]
-        return bool(others) and all(name in _ID_SYSTEMS for name in others)
-
-    def ids(self) -> pl.Series:
-        ids, rows = read_ids(self.sheet, self.roles["id"], "id")
-        self.sheet.check()
-        return ids.gather(rows)
+def id_system(sheet: Sheet) -> str:
+    """Whose ids the file uses."""
+    keys, column = set(sheet.keys), sheet.keys[sheet.roles["id"]]
+    is_credits = column == "movieid" and {"cast", "crew"} <= keys <= _CREDITS
+    is_tmdb = column == "id" and (keys & _TMDB_COLUMNS or keys == {"id", "keywords"})
+    return TMDB if is_credits or is_tmdb else _ID_SYSTEMS.get(column, OWN)
 
 
-def link(sources: list[Source]) -> list[tuple[Source, list[list[str]]]]:
+def link(sheets: list[Sheet]) -> list[tuple[Sheet, list[list[str]]]]:
     """Each file with the items that each of its rows describes; the catalogue's own come last.
 
     Rows of other id systems that nothing links to are dropped: their ids would name other items.
     """
-    id_systems = [source.id_system for source in sources]
-    main = OWN if OWN in id_systems else id_systems[0]
-    own = [source for source in sources if source.id_system == main]
-    linked, unlinked = [], []
-    for source in sources:
-        if source.id_system == main:
-            continue
-        if items := _links(own, source.id_system) or _links_back(source, main):
-            numbers = _number(source.ids())
-            source.sheet.keep(numbers.is_in(list(items)).fill_null(False))
-            linked.append((source, [items[number] for number in numbers if number in items]))
-        elif any(each.keys[:3] == ["movieid", "title", "genres"] for each in own):
+    systems = {sheet: id_system(sheet) for sheet in sheets}
+    main = OWN if OWN in systems.values() else next(iter(systems.values()), OWN)
+    own = [sheet for sheet in sheets if systems[sheet] == main]
+    linked, described = [], []
+    for sheet, system in systems.items():
+        if system != main and (items := _links(own, system) or _links_back(sheet, main)):
+            numbers = _number(_ids(sheet))
+            sheet.keep(numbers.is_in(list(items)).fill_null(False))
+            linked.append((sheet, [items[number] for number in numbers if number in items]))
+        elif system != main and any(
+            each.keys[:3] == ["movieid", "title", "genres"] for each in own
+        ):
             raise BadInput(
-                f"{source.sheet.path} has {source.id_system} ids, which are not those of "
-                f"{own[0].sheet.path}: give links.csv too, or, if they are the same, "
-                "rename its id column to `item`"
+                f"{sheet.path} has {system} ids, which are not those of {own[0].path}: "
+                "give links.csv too, or, if they are the same, rename its id column to `item`"
             )
         else:
-            unlinked.append(source)
-    described = [source for source in sources if source in own + unlinked]
-    if linked or not all(source.only_links for source in described):
-        described = [source for source in described if not source.only_links]
-    return linked + [(source, [[item] for item in source.ids()]) for source in described]
+            described.append(sheet)
+    if linked or not all(map(_has_only_links, described)):
+        described = [sheet for sheet in described if not _has_only_links(sheet)]
+    return linked + [(sheet, [[item] for item in _ids(sheet)]) for sheet in described]
 
 
-def _links(own: list[Source], id_system: str) -> dict[str, list[str]]:
+def _ids(sheet: Sheet) -> pl.Series:
+    ids, rows = read_ids(sheet, "id")
+    sheet.check()
+    return ids.gather(rows)
+
+
+def _has_only_links(sheet: Sheet) -> bool:
+    others = [name for at, name in enumerate(sheet.keys) if name and at != sheet.roles["id"]]
+    return bool(others) and all(name in _ID_SYSTEMS for name in others)
+
+
+def _links(own: list[Sheet], system: str) -> dict[str, list[str]]:
     """The catalogue's items under their numbers in another id system."""
     pairs: list[tuple[str | None, str | None]] = []
-    for source in own:
-        ids = source.ids()
-        if (column := _column(source, id_system)) is not None:
-            pairs += zip(_number(source.sheet.cells(column)), ids, strict=True)
-        elif id_system == IMDB and _are_imdb_numbers(ids):
+    for sheet in own:
+        ids = _ids(sheet)
+        if (column := _column(sheet, system)) is not None:
+            pairs += zip(_number(sheet.cells(column)), ids, strict=True)
+        elif system == IMDB and _are_imdb_numbers(ids):
             pairs += zip(_number(ids), ids, strict=True)
     return _grouped(pairs)
 
 
-def _links_back(source: Source, main: str) -> dict[str, list[str]]:
+def _links_back(sheet: Sheet, main: str) -> dict[str, list[str]]:
     """The same, from a file that itself holds the catalogue's ids in a second column."""
-    if (column := _column(source, main)) is None:
+    if (column := _column(sheet, main)) is None:
         return {}
-    return _grouped(list(zip(_number(source.ids()), source.sheet.cells(column), strict=True)))
+    return _grouped(list(zip(_number(_ids(sheet)), sheet.cells(column), strict=True)))
 
 
-def _column(source: Source, id_system: str) -> int | None:
-    found = (at for at, name in enumerate(source.keys) if _ID_SYSTEMS.get(name) == id_system)
-    return next(found, None)
+def _column(sheet: Sheet, system: str) -> int | None:
+    return next((at for at, name in enumerate(sheet.keys) if _ID_SYSTEMS.get(name) == system), None)
 
 
 def _are_imdb_numbers(ids: pl.Series) -> bool:

@@ -3,7 +3,6 @@
 import polars as pl
 
 from matinee.files.ids import SPREADSHEET_ERROR
-from matinee.files.options import FileOptions
 from matinee.files.sheet import Sheet, null_where
 
 # What programs write in a text column for "no value". NA is left out: it is also a country.
@@ -25,27 +24,27 @@ def without_blanks(cells: pl.Series) -> pl.Series:
     return null_where(cells, _NO_VALUE)
 
 
-def read_numbers(sheet: Sheet, cells: pl.Series, options: FileOptions) -> pl.Series:
+def read_numbers(sheet: Sheet, cells: pl.Series, decimal: str | None) -> pl.Series:
     """Finite floats, and null for a cell that is no number.
 
     1,234 is read as the rest of its column shows; where nothing does, it is a bad row. So is 1.234
     between semicolons, the separator of places where the point groups thousands.
     """
     numbers = cells.cast(pl.Float64, strict=False)
-    ambiguous_point = options.decimal == "comma" or sheet.separator == ";"
+    ambiguous_point = decimal == "comma" or sheet.separator == ";"
     if numbers.null_count() > cells.null_count() or ambiguous_point:
-        numbers = _read_local(sheet, cells, options)
+        numbers = _read_local(sheet, cells, decimal)
     return numbers.set(~numbers.is_finite().fill_null(True), None)
 
 
-def _read_local(sheet: Sheet, cells: pl.Series, options: FileOptions) -> pl.Series:
+def _read_local(sheet: Sheet, cells: pl.Series, decimal: str | None) -> pl.Series:
     text = cells.str.replace("−", "-", literal=True)
     if text.str.contains("[０-９]").any():
         text = text.str.normalize("NFKC")
     fits_point, fits_comma = text.str.contains(_WITH_POINT), text.str.contains(_WITH_COMMA)
     point, comma = (fits_point & ~fits_comma).any(), (fits_comma & ~fits_point).any()
-    if options.decimal:
-        point, comma = options.decimal == "point", options.decimal == "comma"
+    if decimal:
+        point, comma = decimal == "point", decimal == "comma"
     elif point == comma:
         marks = "[.,]" if comma or sheet.separator == ";" else ","
         sheet.flag(

@@ -2,22 +2,39 @@
 
 import shlex
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from matinee.files.columns import COUNTS, key
-from matinee.files.counts import MOST_STARS, TypeOverride, are_counts, as_counts, has_heavy_tail
-from matinee.files.options import FileOptions
-from matinee.files.scales import WIDEST_SCALE, StoreScale, disliked_share, infer_scale, outside
-from matinee.files.sheet import Sheet, shown
+from matinee.files import scales
+from matinee.files.columns import COUNTS
+from matinee.files.scales import StoreScale, disliked_share, has_heavy_tail, infer_scale, outside
+from matinee.files.sheet import Sheet, key, shown
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.events import LIKED_WEIGHT, Scale
 
-LIKE, DISLIKE, VIEW = "like", "dislike", "view"
+LIKE, DISLIKE, VIEW, PLAY = "like", "dislike", "view", "play"
 # By chance, under _FEW real ratings can be equal, and under _SEVERAL can all be low.
 # From _MANY on, neither is chance.
 _FEW, _SEVERAL, _MANY = 5, 20, 100
 _NEARLY_ALL = 0.8
+
+
+class TypeOverride(NamedTuple):
+    """Rows that become events of this type, with no stars. With no type, they are no events."""
+
+    rows: np.ndarray
+    type: str | None
+    reason: str
+
+
+def as_counts(sheet: Sheet, name: str, counts: np.ndarray, plays: np.ndarray) -> list[TypeOverride]:
+    """Leaves out the rows counted 0 or less. `plays` marks those with no type of their own."""
+    reason = f"{shown(name)} holds counts, not ratings"
+    return [
+        TypeOverride(plays & (counts > 0), sheet.options.type or PLAY, reason),
+        TypeOverride(counts <= 0, None, f"{shown(name)} is 0 or less"),
+    ]
 
 
 @dataclass(frozen=True)
@@ -26,7 +43,6 @@ class RatingColumn:
     name: str
     # One for each row of the sheet; NaN where the row has no rating.
     values: np.ndarray
-    options: FileOptions
     store: StoreScale | None
     # Whether a type column or --type says that these are ratings, as an export does.
     declared: bool
@@ -39,8 +55,8 @@ class RatingColumn:
         if not len(values):
             return []
         if not self.declared and self._holds_counts(values):
-            return as_counts(self.values, self.name, self.options)
-        if outside(values, WIDEST_SCALE).any():
+            return as_counts(self.sheet, self.name, self.values, ~np.isnan(self.values))
+        if outside(values, scales.WIDEST_SCALE).any():
             return []
         zero = self._unrated_value(values)
         if self.declared:
@@ -48,9 +64,9 @@ class RatingColumn:
         if self._holds_thumbs(values):
             return self._thumbs(values)
         rated = values[values != zero]
-        if self.options.zero and len(rated) < len(values):
+        if self.sheet.options.zero and len(rated) < len(values):
             self._check_dislikes(rated)
-            return self._unrated(zero, self.options.type or VIEW)
+            return self._unrated(zero, self.sheet.options.type or VIEW)
         if values.min() == values.max():
             return self._one_value(values)
         if len(rated) < len(values):
@@ -62,7 +78,7 @@ class RatingColumn:
 
     @property
     def _scale(self) -> Scale | None:
-        return self.options.scale or (self.store.scale if self.store else None)
+        return self.sheet.options.scale or (self.store.scale if self.store else None)
 
     def _fits_store(self, values: np.ndarray, most: int) -> bool:
         """Whether these could be a few more ratings for a store that has some."""
@@ -71,11 +87,11 @@ class RatingColumn:
         return fits and len(values) < most
 
     def _holds_counts(self, values: np.ndarray) -> bool:
-        stated = self.options.scale
+        stated = self.sheet.options.scale
         if key(self.name) in COUNTS.split():
             return not stated or disliked_share(values, stated) >= _NEARLY_ALL
         # On a scale that someone chose, they may be ratings after all.
-        return are_counts(values) and not stated and not self._fits_store(values, _MANY)
+        return scales.are_counts(values) and not stated and not self._fits_store(values, _MANY)
 
     def _unrated_value(self, values: np.ndarray) -> int:
         """0, or the -1 that some sites write beside ratings from 1 up."""
@@ -84,7 +100,7 @@ class RatingColumn:
         return -1 if is_minus_one and values.max() > 1 else 0
 
     def _unrated(self, zero: int, event_type: str) -> list[TypeOverride]:
-        if self.options.zero != "unrated":
+        if self.sheet.options.zero != "unrated":
             return []
         reason = f"{zero} in {shown(self.name)} means unrated"
         return [TypeOverride(self.values == zero, event_type, reason)]
@@ -92,16 +108,16 @@ class RatingColumn:
     def _holds_thumbs(self, values: np.ndarray) -> bool:
         low = values.min()
         two_values = low in (0, -1) and values.max() == 1 and np.isin(values, (low, 1)).all()
-        return bool(two_values) and not self.options.scale
+        return bool(two_values) and not self.sheet.options.scale
 
     def _thumbs(self, values: np.ndarray) -> list[TypeOverride]:
         low, name = float(values.min()), shown(self.name)
-        if low == 0 and self.options.zero == "unrated":
+        if low == 0 and self.sheet.options.zero == "unrated":
             ones = TypeOverride(self.values == 1, self._type_of_all or LIKE, f"{name} is 1")
             return [ones, *self._unrated(0, VIEW)]
         if self._scale == Scale(low, 1) or self._fits_store(values, _FEW):
             return []
-        if low == 0 and not self.options.zero and (self.store or len(values) >= _FEW):
+        if low == 0 and not self.sheet.options.zero and (self.store or len(values) >= _FEW):
             raise self._ambiguity(
                 "holds only 0 and 1: give --zero rating if 0 is a dislike, --zero unrated if it "
                 f"was only seen, or {self._count_option} if nothing happened"
@@ -117,7 +133,7 @@ class RatingColumn:
     def _one_value(self, values: np.ndarray) -> list[TypeOverride]:
         value, event_type = values[0], self._type_of_all
         fewest = _FEW if value != 1 else 1 if event_type else 2
-        if self.options.scale or len(values) < fewest:
+        if self.sheet.options.scale or len(values) < fewest:
             return []
         ambiguous = value < 1
         if self.store and self._fits_store(values, _MANY):
@@ -154,7 +170,7 @@ class RatingColumn:
         """Refuses a reading in which nearly every row is a dislike, and never advises one."""
         if len(values) < _FEW:
             return
-        stated, known = self.options.scale, self._scale
+        stated, known = self.sheet.options.scale, self._scale
         fits = not self._advised_scale(values)
         if ((stated and fits) or self._fits_store(values, _SEVERAL)) and not has_heavy_tail(values):
             return
@@ -181,7 +197,7 @@ class RatingColumn:
 
     @property
     def _type_of_all(self) -> str | None:
-        return None if self.has_blanks else self.options.type
+        return None if self.has_blanks else self.sheet.options.type
 
     @property
     def _count_option(self) -> str:
@@ -196,7 +212,7 @@ class RatingColumn:
 def _are_polarised(values: np.ndarray, scale: Scale) -> bool:
     """Whether these are stars with more likes than 2s. In counts, 2 is the commoner."""
     high = np.count_nonzero(values >= LIKED_WEIGHT * scale.high)
-    return bool(scale.high <= MOST_STARS and high > np.count_nonzero(values == 2))
+    return bool(scale.high <= scales.MOST_STARS and high > np.count_nonzero(values == 2))
 
 
 def _own_scale(ratings: np.ndarray) -> Scale:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from matinee.files.raw_bytes import check_unpacked
-from matinee.files.sheet import Sheet, check_shape
+from matinee.files.options import FileOptions
+from matinee.files.sheet import Sheet, check_bytes, check_shape
 from matinee.recommender.schema.errors import BadInput
 
 _JSON_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
@@ -19,10 +19,10 @@ _OBJECT = msgspec.json.Decoder(dict[str, Any])
 _ENCODER = msgspec.json.Encoder()
 
 
-def read_json(text: str, path: Path) -> Sheet:
+def read_json(text: str, path: Path, options: FileOptions) -> Sheet:
     """One object a line, or an array of objects."""
-    is_array = re.match(r"\s*\[", text) is not None
-    source = iter(_array(text, path) if is_array else _lines(text, path))
+    unit, read = ("record", _array) if re.match(r"\s*\[", text) else ("line", _lines)
+    source = read(text, path)
     names: dict[str, int] = {}
     frames, rows = [pl.DataFrame(schema={"line": pl.Int64})], 0
     while batch := list(islice(source, 20_000)):
@@ -37,22 +37,22 @@ def read_json(text: str, path: Path) -> Sheet:
     numbers, *cells = pl.concat(frames, how="diagonal").get_columns()
     if not cells:
         raise BadInput(f"{path} is empty")
-    return Sheet(path, list(names), cells, numbers, "record" if is_array else "line", exact=True)
+    return Sheet(path, options, list(names), cells, numbers, unit, exact=True)
 
 
-def read_parquet(data: bytes, path: Path) -> Sheet:
+def read_parquet(data: bytes, path: Path, options: FileOptions) -> Sheet:
     try:
         scan = pl.scan_parquet(io.BytesIO(data))
         rows, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
         check_shape(path, rows, width)
-        check_unpacked(path, rows * width, len(data))
+        check_bytes(path, rows * width, len(data))
         frame = scan.collect()
         columns = [_as_text(column) for column in frame.get_columns()]
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).partition("\n")[0]
         raise BadInput(f"{path} cannot be read as Parquet: {cause}") from None
     lines = pl.int_range(1, frame.height + 1, eager=True)
-    return Sheet(path, frame.columns, columns, lines, unit="row", exact=True)
+    return Sheet(path, options, frame.columns, columns, lines, unit="row", exact=True)
 
 
 def _lines(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -64,7 +64,7 @@ def _lines(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
                 raise BadInput(f"{path}, line {number}: not one JSON object: {error}") from None
 
 
-def _array(text: str, path: Path) -> Iterable[tuple[int, dict[str, Any]]]:
+def _array(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     try:
         return enumerate(msgspec.json.decode(text, type=list[dict[str, Any]]), 1)
     except _JSON_ERRORS as error:

@@ -7,6 +7,7 @@ import numpy as np
 
 from matinee.recommender.schema.events import DEFAULT_SCALE, DISLIKE_SHARE, Scale
 
+MOST_STARS = 10
 WIDEST_SCALE = Scale(-1e6, 1e6)
 _USUAL_SCALES = [(0.5, 5), (0, 1), (0, 5), (1, 10), (0, 10), (-1, 1), (-10, 10), (0, 100)]
 
@@ -46,3 +47,18 @@ def outside(ratings: np.ndarray, scale: Scale) -> np.ndarray:
 
 def disliked_share(ratings: np.ndarray, scale: Scale) -> float:
     return float(np.mean(ratings < scale.low + DISLIKE_SHARE * (scale.high - scale.low)))
+
+
+def has_heavy_tail(values: np.ndarray) -> bool:
+    """Whether the top 1% is beyond any scale of stars, and five times the median."""
+    positive = values[values > 0]
+    if not len(positive) or values.min() < 0:
+        return False
+    tail = np.quantile(positive, 0.99, method="higher")
+    return bool(tail > MOST_STARS and tail >= 5 * np.median(positive))
+
+
+def are_counts(values: np.ndarray) -> bool:
+    """Stars with a code such as 99 among them have a heavy tail too, but of one or two values."""
+    large = np.unique(values[values > MOST_STARS])
+    return len(large) >= 3 and are_whole(values) and has_heavy_tail(values)

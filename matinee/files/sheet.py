@@ -1,13 +1,21 @@
 """A file of any format as columns of text, and the bad rows found in it."""
 
+import re
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from matinee.files.options import FileOptions
 from matinee.recommender.schema.errors import BadInput
 
+MAX_BYTES = 2 * 2**30
+# Real tables pack to a 3rd to a 30th of their size; a decompression bomb packs to a 1,000th.
+MAX_EXPANSION = 200
+_ALWAYS_ALLOWED_BYTES = 16 * 2**20
 MAX_COLUMNS = 2_000
 MAX_CELLS = 500_000_000
 # A small file can span a huge, empty grid, and every cell of it would take memory.
@@ -15,9 +23,10 @@ _ALWAYS_ALLOWED_CELLS = 20_000_000
 _PADDING = " \t\r\n\xa0\u202f\u3000\0"
 
 
-@dataclass
+@dataclass(eq=False)
 class Sheet:
     path: Path
+    options: FileOptions
     names: list[str]
     # Text, or null for an empty cell.
     columns: list[pl.Series]
@@ -27,17 +36,22 @@ class Sheet:
     # True where the format tells text from numbers, so that text is exactly what was meant.
     exact: bool = False
     separator: str | None = None
+    # The column that holds each role, such as "user".
+    roles: dict[str, int] = field(default_factory=dict, init=False)
     # For the user, about the rows that were not read as they are written.
     notes: list[str] = field(default_factory=list, init=False)
-    _bad: np.ndarray | None = field(default=None, init=False)
-    _first: tuple[int, str] | None = field(default=None, init=False)
+    _flags: list[tuple[np.ndarray, str]] = field(default_factory=list, init=False)
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def cells(self, column: int | None) -> pl.Series:
-        """A column without the spaces around its cells. One that the file lacks is all null."""
-        if column is None:
+    @cached_property
+    def keys(self) -> list[str]:
+        return [key(name) for name in self.names]
+
+    def cells(self, place: int | str) -> pl.Series:
+        """A column, by position or role, without padding. A role that the file lacks is null."""
+        if (column := self.roles.get(place) if isinstance(place, str) else place) is None:
             return pl.repeat(None, len(self), dtype=pl.String, eager=True)
         return stripped(self.columns[column]).replace("", None)
 
@@ -50,12 +64,9 @@ class Sheet:
     def flag(self, rows: pl.Series | np.ndarray, cause: str, cells: pl.Series) -> None:
         """Marks bad rows, for `check`. `{}` in the cause stands for the row's cell."""
         bad = rows.fill_null(False).to_numpy() if isinstance(rows, pl.Series) else rows
-        if not bad.any():
-            return
-        self._bad = bad if self._bad is None else self._bad | bad
-        row = int(bad.argmax())
-        if self._first is None or row < self._first[0]:
-            self._first = (row, cause.replace("{}", shown(cells[row] or ""), 1))
+        if bad.any():
+            first = shown(cells[int(bad.argmax())] or "")
+            self._flags.append((bad, cause.replace("{}", first, 1)))
 
     def note(self, rows: pl.Series | np.ndarray, reason: str, result: str) -> None:
         if count := rows.sum():
@@ -63,15 +74,26 @@ class Sheet:
 
     def check(self) -> None:
         """Refuses the file by its first bad row, if it has any."""
-        if self._first is None or self._bad is None:
-            return
-        row, cause = self._first
-        others = int(self._bad.sum()) - 1
-        count = "1 other row is" if others == 1 else f"{others:,} other rows are"
-        raise self.fault(row, f"{cause} ({count} bad too)" if others else cause)
+        if self._flags:
+            row, cause = min(((bad.argmax(), why) for bad, why in self._flags), key=itemgetter(0))
+            others = np.any([bad for bad, _ in self._flags], axis=0).sum() - 1
+            count = "1 other row is" if others == 1 else f"{others:,} other rows are"
+            raise self.fault(int(row), f"{cause} ({count} bad too)" if others else cause)
 
     def fault(self, row: int, cause: str) -> BadInput:
         return BadInput(f"{self.path}, {self.unit} {self.lines[row]}: {cause}")
+
+
+@lru_cache(maxsize=10_000)
+def words(name: str) -> str:
+    """A column's name in snake case, without a unit: "runTime (min)" is run_time."""
+    bare = re.sub(r"(?<=\S)\s*[(\[][^()\[\]]*[)\]]\s*$", "", name[:200])
+    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", bare))).lower()
+
+
+def key(name: str) -> str:
+    """What the spellings of a name share: "User ID", user_id and userId are all userid."""
+    return words(name).replace("_", "")
 
 
 def stripped(cells: pl.Series) -> pl.Series:
@@ -105,4 +127,14 @@ def check_shape(path: Path, rows: int, columns: int, size: int = MAX_CELLS) -> N
         raise BadInput(
             f"{path} spans {rows:,} rows by {columns:,} columns, nearly all empty: "
             "delete the empty ones"
+        )
+
+
+def check_bytes(path: Path, size: int, packed: int | None) -> None:
+    if size > MAX_BYTES:
+        raise BadInput(f"{path} holds more than {MAX_BYTES // 2**30} GiB: split it")
+    if packed is not None and size > max(_ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * packed):
+        raise BadInput(
+            f"{path} unpacks to more than {MAX_EXPANSION} times its size: "
+            "if it is a real table, give it as a plain CSV file"
         )

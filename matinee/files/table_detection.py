@@ -64,9 +64,10 @@ def drop_non_data(sheet: Sheet) -> Sheet:
     """Drops the rows that are not data, and refuses cells beyond the header's last column."""
     width = len(sheet.names)
     sheet.keep(~(_all_equal(sheet, [""] * len(sheet.columns)) | _all_equal(sheet, sheet.names)))
-    for is_footer in (_closes_fence, _is_total):
-        if len(sheet) and is_footer(sheet):
-            sheet.keep(pl.int_range(len(sheet), eager=True) < len(sheet) - 1)
+    if len(sheet) and _last_cells(sheet) == ["```"]:
+        sheet.keep(sheet.lines < sheet.lines[-1])
+    if _is_total(sheet):
+        sheet.keep(sheet.lines < sheet.lines[-1])
     for column in range(width, len(sheet.columns)):
         if sheet.columns[column].null_count() < len(sheet):
             cells = sheet.cells(column)
@@ -103,10 +104,6 @@ def _all_equal(sheet: Sheet, row: Sequence[str]) -> pl.Series:
 
 def _last_cells(sheet: Sheet) -> list[str]:
     return [cell for column in sheet.columns if (cell := stripped(column.tail(1))[0])]
-
-
-def _closes_fence(sheet: Sheet) -> bool:
-    return _last_cells(sheet) == ["```"]
 
 
 def _is_total(sheet: Sheet) -> bool:

@@ -10,8 +10,7 @@ import polars as pl
 
 from matinee.files.columns import Kind
 from matinee.files.options import FileOptions
-from matinee.files.raw_bytes import check_unpacked
-from matinee.files.sheet import Sheet, check_shape, shown
+from matinee.files.sheet import Sheet, check_bytes, check_shape, shown
 from matinee.files.table_detection import HEAD_ROWS, drop_non_data, find_header
 from matinee.recommender.schema.errors import BadInput
 
@@ -52,8 +51,8 @@ def _read_sheet(
         return None
     body = frame.slice(header.body, None if header.score else 0)
     lines = pl.int_range(body.height, eager=True) + header.body + 1
-    sheet = Sheet(path, header.names, body.get_columns(), lines, unit="row")
-    sheet.columns += [sheet.cells(None)] * (len(header.names) - body.width)
+    sheet = Sheet(path, options, header.names, body.get_columns(), lines, unit="row")
+    sheet.columns += [frame[:, 0].clear(body.height)] * (len(header.names) - body.width)
     return drop_non_data(sheet)
 
 
@@ -62,7 +61,7 @@ def _check_size(data: bytes, path: Path) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise BadInput(f"{path} is a zip archive but not an xlsx workbook: unpack it first")
-        check_unpacked(path, sum(member.file_size for member in archive.infolist()), len(data))
+        check_bytes(path, sum(member.file_size for member in archive.infolist()), len(data))
         for member in archive.infolist():
             with archive.open(member) as file:
                 xml = file.read(member.file_size + 1).decode(errors="replace")

@@ -5,7 +5,7 @@ from importlib.resources import files
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, tostring
 
-from matinee.report import charts, summary
+from matinee.report import charts, terminal
 from matinee.report.markup import tag
 
 if TYPE_CHECKING:
@@ -39,8 +39,8 @@ _CURVE_CHARTS = {
 
 
 def render(result: "Comparison", source: str) -> str:
-    body = [tag("h1", f"Rating predictors on {source}"), tag("p", summary.description(result))]
-    body.append(_table(summary.rows(result, summary.measured(result))))
+    body = [tag("h1", f"Rating predictors on {source}"), tag("p", terminal.description(result))]
+    body.append(_table(terminal.rows(result, terminal.measured(result))))
     body += [tag("p", f"Not scored: {reason}.") for reason in result.refused.values()]
     body.append(tag("main", *_sections(result)))
     return _document(f"matinee compare: {source}", body)
@@ -52,23 +52,23 @@ def render_estimates(scored: "KnnReport") -> str:
     guess = dict.fromkeys(vote, scored.commonest_accuracy)
     chart = charts.lines({"majority vote": vote, "the commonest value": guess})
     section = _section("Accuracy against k", "Higher is better.", chart)
-    main = tag("main", _table(summary.estimates_rows(scored)), section)
-    note = summary.estimates_description(scored)
+    main = tag("main", _table(terminal.estimates_rows(scored)), section)
+    note = terminal.estimates_description(scored)
     return _document(title, [tag("h1", title), tag("p", note), main])
 
 
 def _sections(result: "Comparison") -> Iterator[Element]:
     def series(keys: tuple[str, ...], suffix: str) -> charts.Series:
         return {
-            summary.HEADINGS.get(key, "Predict seconds"): {
+            terminal.HEADINGS.get(key, "Predict seconds"): {
                 name: result.methods[name][key + suffix] or 0.0
-                for name in summary.best_first(result)
+                for name in terminal.best_first(result)
             }
             for key in keys
         }
 
     for keys, (title, note) in _FIGURE_CHARTS.items():
-        if keys[0] in summary.measured(result):
+        if keys[0] in terminal.measured(result):
             yield _section(title, note, charts.dots(series(keys, ""), series(keys, "_std")))
     for name, curves in result.curves.items():
         title, draw = _CURVE_CHARTS[name]
@@ -76,7 +76,7 @@ def _sections(result: "Comparison") -> Iterator[Element]:
     bars = charts.columns(result.distribution)
     yield _section("Distribution of the ratings", "How many there are of each value.", bars)
     if result.tuned:
-        settings = tag("pre", summary.config(result))
+        settings = tag("pre", terminal.config(result))
         yield _section("Tuned settings", "Chosen on training rows alone.", settings)
 
 
