@@ -116,8 +116,5 @@ def _split_slowly(
             ) from None
 
     schema = {"line": pl.Int64, **{str(column): pl.String for column in range(width)}}
-    frames, source = [pl.DataFrame(schema=schema)], rows()
-    while batch := list(islice(source, 100_000)):
-        frames.append(pl.DataFrame(batch, schema=schema, orient="row"))
-    lines, *columns = pl.concat(frames).get_columns()
+    lines, *columns = pl.DataFrame(rows(), schema=schema, orient="row").get_columns()
     return columns, lines

@@ -101,20 +101,17 @@ def _read_types(sheet: Sheet, known: list[str]) -> np.ndarray:
         raise BadInput(f"--type {shown(stated)} is not one of {', '.join(known)}")
     cells = sheet.cells("type")
     written, rows = distinct(cells)
-    written = unescaped(written, written)
-    spellings = {name.lower(): name for name in known} | {"": ""}
-    names = written.zip_with(
-        written.is_in(known), written.str.to_lowercase().replace_strict(spellings, default=None)
-    )
+    exact = {name: at for at, name in enumerate(known)} | {"": _UNTYPED}
+    lower = {name.lower(): at for name, at in exact.items()}
+    codes = [exact.get(name, lower.get(name.lower())) for name in unescaped(written, written)]
     sheet.flag(
-        names.is_null().to_numpy()[rows],
+        np.array([code is None for code in codes], bool)[rows],
         f"the type {{}} is not one of {', '.join(known)}: add it to the config, "
         "or pass over the column with --columns type=",
         cells,
     )
-    positions = {name: at for at, name in enumerate(known)} | {"": _UNTYPED}
     # A row of an unknown type is bad already, so it is given one that needs no other cell.
-    return np.array([positions[name] for name in names.fill_null(UNRATE)], np.int16)[rows]
+    return np.array([exact[UNRATE] if code is None else code for code in codes], np.int16)[rows]
 
 
 def _read_types_and_ratings(
@@ -131,30 +128,22 @@ def _read_types_and_ratings(
         unrated = untyped & without_blanks(stars).is_null().to_numpy()
         codes[unrated] = known.index(options.type or PLAY)
     rated = takes_stars[codes]
-    rating = _read_ratings(sheet, stars, pl.Series(rated))
+    stars = stars.set(pl.Series(~rated), None)
+    rating = read_numbers(sheet, stars, options.decimal).to_numpy(writable=True)
+    blank = stars.is_null().to_numpy()
+    missing = "the rating is missing: fill it in, or give such rows a type, as in --type view"
+    sheet.flag(rated & blank, missing, stars)
+    sheet.flag(np.isnan(rating) & ~blank, "the rating {} is not a number", stars)
     overrides = []
     if "rating" in roles:
         declared = (rated & ~untyped).any() or takes_stars[known.index(options.type or UNRATE)]
-        name, has_blanks = sheet.names[roles["rating"]], bool(unrated.any())
-        overrides += RatingColumn(sheet, name, rating, store, declared, has_blanks).overrides()
+        overrides += RatingColumn(sheet, rating, store, declared, bool(unrated.any())).overrides()
     if "count" in roles:
         overrides += _read_counts(sheet, codes, unrated, ~rated & (codes != known.index(UNRATE)))
     for rows, event_type, reason in overrides:
         codes[rows], rating[rows] = known.index(event_type) if event_type else _NO_EVENT, np.nan
         sheet.note(rows, reason, f"read as `{event_type}` events" if event_type else "left out")
     return codes, rating
-
-
-def _read_ratings(sheet: Sheet, stars: pl.Series, needed: pl.Series) -> np.ndarray:
-    stars = stars.set(~needed, None)
-    ratings = read_numbers(sheet, stars, sheet.options.decimal)
-    sheet.flag(
-        needed & stars.is_null(),
-        "the rating is missing: fill it in, or give such rows a type, as in --type view",
-        stars,
-    )
-    sheet.flag(ratings.is_null() & stars.is_not_null(), "the rating {} is not a number", stars)
-    return ratings.to_numpy(writable=True)
 
 
 def _read_counts(

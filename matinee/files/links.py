@@ -28,15 +28,14 @@ def link(sheets: list[Sheet]) -> list[tuple[Sheet, list[list[str]]]]:
     systems = {sheet: id_system(sheet) for sheet in sheets}
     main = OWN if OWN in systems.values() else next(iter(systems.values()), OWN)
     own = [sheet for sheet in sheets if systems[sheet] == main]
+    is_movielens = any(sheet.keys[:3] == ["movieid", "title", "genres"] for sheet in own)
     linked, described = [], []
     for sheet, system in systems.items():
-        if system != main and (items := _links(own, system) or _links_back(sheet, main)):
+        if system != main and (items := _links(own, sheet, main)):
             numbers = _number(_ids(sheet))
             sheet.keep(numbers.is_in(list(items)).fill_null(False))
             linked.append((sheet, [items[number] for number in numbers if number in items]))
-        elif system != main and any(
-            each.keys[:3] == ["movieid", "title", "genres"] for each in own
-        ):
+        elif system != main and is_movielens:
             raise BadInput(
                 f"{sheet.path} has {system} ids, which are not those of {own[0].path}: "
                 "give links.csv too, or, if they are the same, rename its id column to `item`"
@@ -59,8 +58,9 @@ def _has_only_links(sheet: Sheet) -> bool:
     return bool(others) and all(name in _ID_SYSTEMS for name in others)
 
 
-def _links(own: list[Sheet], system: str) -> dict[str, list[str]]:
-    """The catalogue's items under their numbers in another id system."""
+def _links(own: list[Sheet], other: Sheet, main: str) -> dict[str, list[str]]:
+    """The catalogue's items under their numbers in the other file's id system."""
+    system = id_system(other)
     pairs: list[tuple[str | None, str | None]] = []
     for sheet in own:
         ids = _ids(sheet)
@@ -68,14 +68,14 @@ def _links(own: list[Sheet], system: str) -> dict[str, list[str]]:
             pairs += zip(_number(sheet.cells(column)), ids, strict=True)
         elif system == IMDB and _are_imdb_numbers(ids):
             pairs += zip(_number(ids), ids, strict=True)
-    return _grouped(pairs)
-
-
-def _links_back(sheet: Sheet, main: str) -> dict[str, list[str]]:
-    """The same, from a file that itself holds the catalogue's ids in a second column."""
-    if (column := _column(sheet, main)) is None:
-        return {}
-    return _grouped(list(zip(_number(_ids(sheet)), sheet.cells(column), strict=True)))
+    # Failing that, the other file may itself hold the catalogue's ids in a second column.
+    if not any(map(all, pairs)) and (column := _column(other, main)) is not None:
+        pairs += zip(_number(_ids(other)), other.cells(column), strict=True)
+    items: dict[str, list[str]] = {}
+    for number, item in dict.fromkeys(pairs):
+        if number and item:
+            items.setdefault(number, []).append(item)
+    return items
 
 
 def _column(sheet: Sheet, system: str) -> int | None:
@@ -86,14 +86,6 @@ def _are_imdb_numbers(ids: pl.Series) -> bool:
     """As tt0114709, or as MovieTweetings has them: 0114709."""
     padded = ids.str.contains("^(?:tt)?[0-9]{7,8}$").all()
     return padded and ids.str.contains("^[t0]").any()
-
-
-def _grouped(pairs: list[tuple[str | None, str | None]]) -> dict[str, list[str]]:
-    items: dict[str, list[str]] = {}
-    for number, item in dict.fromkeys(pairs):
-        if number and item:
-            items.setdefault(number, []).append(item)
-    return items
 
 
 def _number(ids: pl.Series) -> pl.Series:

@@ -37,10 +37,9 @@ def as_counts(sheet: Sheet, name: str, counts: np.ndarray, plays: np.ndarray) ->
     ]
 
 
-@dataclass(frozen=True)
+@dataclass
 class RatingColumn:
     sheet: Sheet
-    name: str
     # One for each row of the sheet; NaN where the row has no rating.
     values: np.ndarray
     store: StoreScale | None
@@ -48,6 +47,12 @@ class RatingColumn:
     declared: bool
     # Whether some rows have no rating, so that --type is meant for those.
     has_blanks: bool
+
+    def __post_init__(self) -> None:
+        self.name, self.options = self.sheet.names[self.sheet.roles["rating"]], self.sheet.options
+        self._scale = self.options.scale or (self.store.scale if self.store else None)
+        self._type_of_all = None if self.has_blanks else self.options.type
+        self._count_option = "--columns " + shlex.quote(f"count={self.name}")
 
     def overrides(self) -> list[TypeOverride]:
         """The rows that are not ratings, or BadInput where the column could mean two things."""
@@ -61,13 +66,15 @@ class RatingColumn:
         zero = self._unrated_value(values)
         if self.declared:
             return self._unrated(zero, VIEW)
-        if self._holds_thumbs(values):
+        low, high = values.min(), values.max()
+        are_thumbs = low in (0, -1) and high == 1 and np.isin(values, (low, 1)).all()
+        if are_thumbs and not self.options.scale:
             return self._thumbs(values)
         rated = values[values != zero]
-        if self.sheet.options.zero and len(rated) < len(values):
+        if self.options.zero and len(rated) < len(values):
             self._check_dislikes(rated)
-            return self._unrated(zero, self.sheet.options.type or VIEW)
-        if values.min() == values.max():
+            return self._unrated(zero, self.options.type or VIEW)
+        if low == high:
             return self._one_value(values)
         if len(rated) < len(values):
             # First, as the advice about zeros takes the other values for ratings.
@@ -76,10 +83,6 @@ class RatingColumn:
         self._check_dislikes(values)
         return []
 
-    @property
-    def _scale(self) -> Scale | None:
-        return self.sheet.options.scale or (self.store.scale if self.store else None)
-
     def _fits_store(self, values: np.ndarray, most: int) -> bool:
         """Whether these could be a few more ratings for a store that has some."""
         store = self.store
@@ -87,7 +90,7 @@ class RatingColumn:
         return fits and len(values) < most
 
     def _holds_counts(self, values: np.ndarray) -> bool:
-        stated = self.sheet.options.scale
+        stated = self.options.scale
         if key(self.name) in COUNTS.split():
             return not stated or disliked_share(values, stated) >= _NEARLY_ALL
         # On a scale that someone chose, they may be ratings after all.
@@ -100,24 +103,19 @@ class RatingColumn:
         return -1 if is_minus_one and values.max() > 1 else 0
 
     def _unrated(self, zero: int, event_type: str) -> list[TypeOverride]:
-        if self.sheet.options.zero != "unrated":
+        if self.options.zero != "unrated":
             return []
         reason = f"{zero} in {shown(self.name)} means unrated"
         return [TypeOverride(self.values == zero, event_type, reason)]
 
-    def _holds_thumbs(self, values: np.ndarray) -> bool:
-        low = values.min()
-        two_values = low in (0, -1) and values.max() == 1 and np.isin(values, (low, 1)).all()
-        return bool(two_values) and not self.sheet.options.scale
-
     def _thumbs(self, values: np.ndarray) -> list[TypeOverride]:
         low, name = float(values.min()), shown(self.name)
-        if low == 0 and self.sheet.options.zero == "unrated":
+        if low == 0 and self.options.zero == "unrated":
             ones = TypeOverride(self.values == 1, self._type_of_all or LIKE, f"{name} is 1")
             return [ones, *self._unrated(0, VIEW)]
         if self._scale == Scale(low, 1) or self._fits_store(values, _FEW):
             return []
-        if low == 0 and not self.sheet.options.zero and (self.store or len(values) >= _FEW):
+        if low == 0 and not self.options.zero and (self.store or len(values) >= _FEW):
             raise self._ambiguity(
                 "holds only 0 and 1: give --zero rating if 0 is a dislike, --zero unrated if it "
                 f"was only seen, or {self._count_option} if nothing happened"
@@ -133,7 +131,7 @@ class RatingColumn:
     def _one_value(self, values: np.ndarray) -> list[TypeOverride]:
         value, event_type = values[0], self._type_of_all
         fewest = _FEW if value != 1 else 1 if event_type else 2
-        if self.sheet.options.scale or len(values) < fewest:
+        if self.options.scale or len(values) < fewest:
             return []
         ambiguous = value < 1
         if self.store and self._fits_store(values, _MANY):
@@ -170,7 +168,7 @@ class RatingColumn:
         """Refuses a reading in which nearly every row is a dislike, and never advises one."""
         if len(values) < _FEW:
             return
-        stated, known = self.sheet.options.scale, self._scale
+        stated, known = self.options.scale, self._scale
         fits = not self._advised_scale(values)
         if ((stated and fits) or self._fits_store(values, _SEVERAL)) and not has_heavy_tail(values):
             return
@@ -194,14 +192,6 @@ class RatingColumn:
         """The option that these ratings need, if the expected scale does not hold them."""
         fits = not self._scale or not outside(values, self._scale).any()
         return "" if fits else f" --scale {_own_scale(values)}"
-
-    @property
-    def _type_of_all(self) -> str | None:
-        return None if self.has_blanks else self.sheet.options.type
-
-    @property
-    def _count_option(self) -> str:
-        return "--columns " + shlex.quote(f"count={self.name}")
 
     def _ambiguity(self, text: str) -> BadInput:
         # A bad row is reported first, as it may be the cause of this error.

@@ -16,7 +16,6 @@ from matinee.recommender.schema.errors import BadInput
 
 _JSON_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
-_ENCODER = msgspec.json.Encoder()
 
 
 def read_json(text: str, path: Path, options: FileOptions) -> Sheet:
@@ -99,4 +98,4 @@ def _texts(values: list[Any]) -> pl.Series:
 def _text(value: Any) -> str:
     if type(value) is int:
         return str(value)
-    return _ENCODER.encode(value).decode().removesuffix(".0")
+    return msgspec.json.encode(value).decode().removesuffix(".0")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
@@ -17,8 +17,7 @@ NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 Rows = Sequence[Sequence[str]]
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     names: list[str]
     separator: str
     # The index of the first row below it.
@@ -33,31 +32,27 @@ def find_header(heads: Mapping[str, Rows], kind: Kind, options: FileOptions) -> 
     its cells. None means that every cell is empty.
     """
     rows = [
-        (separator, at, cells)
+        Header(cells, separator, at + 1, kind.score(cells, options.columns))
         for separator, head in heads.items()
         for at, row in enumerate(head)
         if (cells := _trimmed(row))
     ]
     if not rows:
         return None
-    headers = [
-        Header(cells, separator, at + 1, kind.score(cells, options.columns))
-        for separator, at, cells in rows
-        if separator != " " or kind.score(cells, options.columns) == len(cells) > 2
-    ]
-    for header in sorted(headers, key=lambda each: (-each.score, -len(each.names))):
-        if header.score and not _data_above(heads[header.separator], header):
+    for header in sorted(rows, key=lambda row: (-row.score, -len(row.names))):
+        is_split = header.separator != " " or header.score == len(header.names) > 2
+        if header.score and is_split and not _data_above(heads[header.separator], header):
             return header
-    top = min(at for _, at, _ in rows)
-    first = {separator: cells for separator, at, cells in rows if at == top}
+    top = min(row.body for row in rows)
+    first = {row.separator: row.names for row in rows if row.body == top}
     if options.header and kind.score(options.header, options.columns):
         separator = min(first, key=lambda each: abs(len(first[each]) - len(options.header)))
-        return Header([name.strip() for name in options.header], separator, top, 1)
+        return Header([name.strip() for name in options.header], separator, top - 1, 1)
     for separator, cells in first.items():
         if names := kind.layout(cells, separator):
-            return Header(names, separator, top, 1)
-    separator, at, cells = max(rows, key=lambda row: (row[0] != " ", row[1] == top, len(row[2])))
-    return Header(cells, separator, at + 1, 0)
+            return Header(names, separator, top - 1, 1)
+    widest = max(rows, key=lambda row: (row.separator != " ", row.body == top, len(row.names)))
+    return widest._replace(score=0)
 
 
 def drop_non_data(sheet: Sheet) -> Sheet:

@@ -52,17 +52,13 @@ def read_times(sheet: Sheet, cells: pl.Series) -> np.ndarray:
     texts = cells.set(numbers.is_not_null(), None)
     if texts.null_count() < len(texts):
         times = times.fill_null(_of_texts(sheet, texts))
-    sheet.flag(
-        times.is_null() & cells.is_not_null(),
-        "the timestamp {} is not a date, Unix seconds or Unix milliseconds",
-        cells,
-    )
-    sheet.flag(times < 0, "the timestamp {} is before 1970", cells)
-    sheet.flag(
-        times > LAST_MILLISECOND,
-        "the timestamp {} is more than a day ahead, and after the year 2200",
-        cells,
-    )
+    faults = {
+        "is not a date, Unix seconds or Unix milliseconds": times.is_null() & cells.is_not_null(),
+        "is before 1970": times < 0,
+        "is more than a day ahead, and after the year 2200": times > LAST_MILLISECOND,
+    }
+    for cause, rows in faults.items():
+        sheet.flag(rows, f"the timestamp {{}} {cause}", cells)
     now = int(time.time() * 1000)
     ahead = (times > now + DAY_MS).fill_null(False)
     if ahead.sum() > 1 and ahead.sum() >= _MOST_AHEAD * times.count():
@@ -121,25 +117,20 @@ def _of_iso(texts: pl.Series) -> pl.Series:
 def _of_dates(sheet: Sheet, cells: pl.Series) -> pl.Series:
     """Null for a cell that is no date."""
     dates, rows = distinct(cells.str.replace(_CLOCK, " ").str.strip_chars())
-    day_first, ambiguous = _is_day_first(dates, sheet.options.dates)
+    first, second = (dates.str.extract(_YEAR_LAST, part).cast(pl.Int32) for part in (1, 2))
+    day_first, month_first = (first > 12).any(), (second > 12).any()
+    if (stated := sheet.options.dates) in ("day-first", "month-first"):
+        day_first, month_first = stated == "day-first", stated == "month-first"
+    # Dates with dots have the day first everywhere.
+    dotted = dates.str.contains(r"[0-9]\. ?[0-9]+\.") & (not month_first)
+    ambiguous = (first != second) & ~dotted & (day_first == month_first)
     sheet.flag(
         ambiguous.gather(rows),
         "the column does not show whether the day or the month comes first in {}: "
         "give --dates day-first or --dates month-first",
         cells,
     )
-    return _midnights(dates, day_first).gather(rows) + _times_of_day(cells)
-
-
-def _is_day_first(dates: pl.Series, stated: str | None) -> tuple[bool, pl.Series]:
-    """The order that the column shows, and the dates that it leaves ambiguous."""
-    first, second = (dates.str.extract(_YEAR_LAST, part).cast(pl.Int32) for part in (1, 2))
-    day_first, month_first = (first > 12).any(), (second > 12).any()
-    if stated in ("day-first", "month-first"):
-        day_first, month_first = stated == "day-first", stated == "month-first"
-    # Dates with dots have the day first everywhere.
-    dotted = dates.str.contains(r"[0-9]\. ?[0-9]+\.") & (not month_first)
-    return day_first or not month_first, (first != second) & ~dotted & (day_first == month_first)
+    return _midnights(dates, day_first or not month_first).gather(rows) + _times_of_day(cells)
 
 
 def _midnights(dates: pl.Series, day_first: bool) -> pl.Series:

@@ -25,14 +25,21 @@ def read_workbook(data: bytes, path: Path, kind: Kind, options: FileOptions) -> 
         if options.sheet and options.sheet not in book.sheet_names:
             names = ", ".join(map(shown, book.sheet_names))
             raise BadInput(f"{path} has no sheet {shown(options.sheet)}, only {names}")
-        names_wanted = [options.sheet] if options.sheet else book.sheet_names
-        found = {name: _read_sheet(book, name, path, kind, options) for name in names_wanted}
+        sheets = {}
+        for name in [options.sheet] if options.sheet else book.sheet_names:
+            grid = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            head = grid.head(HEAD_ROWS).fill_null("").rows()
+            if header := find_header({"\t": head}, kind, options):
+                body = grid.slice(header.body, None if header.score else 0)
+                lines = pl.int_range(body.height, eager=True) + header.body + 1
+                blanks = [body[:, 0].clear(body.height)] * (len(header.names) - body.width)
+                sheet = Sheet(path, options, header.names, [*body, *blanks], lines, unit="row")
+                sheets[name] = drop_non_data(sheet)
     except BadInput:
         raise
     except (*_ZIP_ERRORS, fastexcel.FastExcelError) as error:
         cause = str(error).partition("\n")[0]
         raise BadInput(f"{path} cannot be read as an xlsx workbook: {cause}") from None
-    sheets = {name: sheet for name, sheet in found.items() if sheet is not None}
     if not sheets:
         raise BadInput(f"{path} is empty")
     fitting = [name for name, sheet in sheets.items() if kind.score(sheet.names, options.columns)]
@@ -40,20 +47,6 @@ def read_workbook(data: bytes, path: Path, kind: Kind, options: FileOptions) -> 
         names = ", ".join(map(shown, fitting))
         raise BadInput(f"{path} has a table on each of {names}: choose one with --sheet")
     return sheets[next(iter(fitting or sheets))]
-
-
-def _read_sheet(
-    book: fastexcel.ExcelReader, name: str, path: Path, kind: Kind, options: FileOptions
-) -> Sheet | None:
-    frame = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    header = find_header({"\t": frame.head(HEAD_ROWS).fill_null("").rows()}, kind, options)
-    if header is None:
-        return None
-    body = frame.slice(header.body, None if header.score else 0)
-    lines = pl.int_range(body.height, eager=True) + header.body + 1
-    sheet = Sheet(path, options, header.names, body.get_columns(), lines, unit="row")
-    sheet.columns += [frame[:, 0].clear(body.height)] * (len(header.names) - body.width)
-    return drop_non_data(sheet)
 
 
 def _check_size(data: bytes, path: Path) -> None:
