@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from matinee.files.sheet import Sheet, key, shown, words
 from matinee.recommender.schema.errors import BadInput
@@ -62,13 +62,12 @@ _LIKELY_NAMES = {
 Roles = dict[str, int]
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     """What a kind of file's header looks like."""
 
     # The columns that these names give to each role.
     roles: Callable[[Sequence[str], Mapping[str, str]], Roles]
-    known: Collection[str]
+    all_roles: Collection[str]
     required: tuple[str, ...]
     # The names of a known layout that has no header, told from its first row and separator.
     layout: Callable[[Sequence[str], str], list[str] | None]
@@ -115,7 +114,7 @@ def find_roles(sheet: Sheet, kind: Kind) -> None:
     """Sets the sheet's roles, or refuses it with a list of the columns that it does have."""
     named = sheet.options.columns
     roles = sheet.roles = kind.roles(sheet.names, named)
-    for role in [*kind.required, *filter(named.get, kind.known)]:
+    for role in [*kind.required, *filter(named.get, kind.all_roles)]:
         if role not in roles:
             what = f"column {shown(named[role])}" if named.get(role) else f"{role} column"
             raise BadInput(
@@ -146,15 +145,13 @@ def parse_roles(text: str) -> dict[str, str]:
 def _match(usual: Mapping[str, str], names: Sequence[str], named: Mapping[str, str]) -> Roles:
     keys = [key(name) for name in names]
     roles = {}
-    for role in usual:
-        if name := named.get(role):
-            if name in names:
-                roles[role] = names.index(name)
-            elif key(name) in keys:
-                roles[role] = keys.index(key(name))
+    for role in filter(named.get, usual):
+        if (name := named[role]) in names:
+            roles[role] = names.index(name)
+        elif key(name) in keys:
+            roles[role] = keys.index(key(name))
     free = {keys[at]: at for at in reversed(range(len(keys))) if at not in roles.values()}
     for role, candidates in usual.items():
-        name = next((name for name in candidates.split() if name in free), None)
-        if name and role not in named:
-            roles[role] = free.pop(name)
+        if role not in named and (found := [name for name in candidates.split() if name in free]):
+            roles[role] = free.pop(found[0])
     return roles

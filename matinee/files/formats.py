@@ -30,7 +30,17 @@ def read_sheet(path: Path, kind: Kind, options: FileOptions) -> Sheet:
         raise BadInput(f"{path} is an old or locked Excel file: save it as plain xlsx or CSV")
     # GroupLens publishes u.item in Latin-1 only.
     usual = "latin-1" if path.name.lower().removesuffix(".gz") == "u.item" else "utf-8"
-    text = _decode(data, path, options.encoding or usual)
+    encoding = options.encoding or usual
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise BadInput(f"--encoding {encoding!r} is not a known text encoding") from None
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise BadInput(
+            f"{path}, line {line}: the byte 0x{data[error.start]:02x} is not {encoding} text: "
+            "name the file's encoding with --encoding, such as cp1252, latin-1 or utf-16"
+        ) from None
     del data
     if _JSON.match(text):
         return read_json(text, path, options)
@@ -49,19 +59,6 @@ def _read_bytes(path: Path) -> bytes:
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
     return data
-
-
-def _decode(data: bytes, path: Path, encoding: str) -> str:
-    try:
-        return data.decode(encoding).removeprefix("\ufeff")
-    except LookupError:
-        raise BadInput(f"--encoding {encoding!r} is not a known text encoding") from None
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise BadInput(
-            f"{path}, line {line}: the byte 0x{data[error.start]:02x} is not {encoding} text: "
-            "name the file's encoding with --encoding, such as cp1252, latin-1 or utf-16"
-        ) from None
 
 
 def _read_within(file: IO[bytes] | gzip.GzipFile, path: Path, packed: int | None) -> bytes:

@@ -37,23 +37,20 @@ def read_ids(sheet: Sheet, role: str) -> tuple[pl.Series, np.ndarray]:
 
     def flag(bad: pl.Series, cause: str) -> None:
         if bad.any():
-            sheet.flag(bad.to_numpy()[rows], cause, cells)
+            sheet.flag(bad.to_numpy()[rows], f"the {role} {cause}", cells)
 
     if not sheet.exact:
         bare = stripped(ids)
-        flag(bare.str.contains(f"^(?:{_NO_ID})$"), f"the {role} is missing: its cell holds {{}}")
+        flag(bare.str.contains(f"^(?:{_NO_ID})$"), "is missing: its cell holds {}")
         flag(
             bare.str.contains(f"^{_ROUNDED}$"),
-            f"the {role} {{}} was rounded by a spreadsheet: save that column as text",
+            "{} was rounded by a spreadsheet: save that column as text",
         )
         # Beside 2.1, an id 2.0 is written as it was meant.
         if not bare.str.contains(r"^[0-9]+\.[0-9]*[1-9][0-9]*$").any():
             bare = bare.str.replace(r"^([0-9]+)\.0+$", "${1}")
         ids = unescaped(ids, bare)
-    flag(ids == "", f"the {role} is missing")
-    flag(
-        ids.str.len_bytes() > limits.ID_BYTES,
-        f"the {role} {{}} is longer than {limits.ID_BYTES} bytes",
-    )
+    flag(ids == "", "is missing")
+    flag(ids.str.len_bytes() > limits.ID_BYTES, f"{{}} is longer than {limits.ID_BYTES} bytes")
     ids, merged = distinct(ids)
     return ids, merged[rows]

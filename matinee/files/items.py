@@ -124,8 +124,7 @@ def _read_columns(sheet: Sheet) -> tuple[Columns, Columns]:
     rest = {at: name for at, name in enumerate(sheet.keys) if at not in sheet.roles.values()}
     released = [at for at, name in rest.items() if name in _RELEASE_DATES]
     titles = as_text(sheet, sheet.cells("title").replace("\\N", None))
-    years = _years(sheet, "year")
-    years = years.fill_null(titles.str.extract(_YEAR_IN_TITLE).cast(pl.Int64))
+    years = _years(sheet, "year").fill_null(titles.str.extract(_YEAR_IN_TITLE).cast(pl.Int64))
     for column in released:
         years = years.fill_null(_years(sheet, column))
     fields = {"title": titles.to_list(), "year": years.to_list()}

@@ -84,8 +84,7 @@ def _column(sheet: Sheet, system: str) -> int | None:
 
 def _are_imdb_numbers(ids: pl.Series) -> bool:
     """As tt0114709, or as MovieTweetings has them: 0114709."""
-    padded = ids.str.contains("^(?:tt)?[0-9]{7,8}$").all()
-    return padded and ids.str.contains("^[t0]").any()
+    return ids.str.contains("^(?:tt)?[0-9]{7,8}$").all() and ids.str.contains("^[t0]").any()
 
 
 def _number(ids: pl.Series) -> pl.Series:

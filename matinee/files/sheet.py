@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +39,7 @@ class Sheet:
     roles: dict[str, int] = field(default_factory=dict, init=False)
     # For the user, about the rows that were not read as they are written.
     notes: list[str] = field(default_factory=list, init=False)
+    # Bad rows, with the cause as it applies to the first of them.
     _flags: list[tuple[np.ndarray, str]] = field(default_factory=list, init=False)
 
     def __len__(self) -> int:
@@ -75,10 +75,10 @@ class Sheet:
     def check(self) -> None:
         """Refuses the file by its first bad row, if it has any."""
         if self._flags:
-            row, cause = min(((bad.argmax(), why) for bad, why in self._flags), key=itemgetter(0))
+            rows, cause = min(self._flags, key=lambda flag: flag[0].argmax())
             others = np.any([bad for bad, _ in self._flags], axis=0).sum() - 1
             count = "1 other row is" if others == 1 else f"{others:,} other rows are"
-            raise self.fault(int(row), f"{cause} ({count} bad too)" if others else cause)
+            raise self.fault(int(rows.argmax()), f"{cause} ({count} bad too)" if others else cause)
 
     def fault(self, row: int, cause: str) -> BadInput:
         return BadInput(f"{self.path}, {self.unit} {self.lines[row]}: {cause}")

@@ -1,4 +1,4 @@
-"""The report's SVG charts, drawn by Pygal and styled by style.css."""
+"""The report's elements: HTML tags, and SVG charts drawn by Pygal and styled by style.css."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,8 +7,6 @@ from xml.etree.ElementTree import Element
 import pygal
 from pygal.etree import etree
 from pygal.style import Style
-
-from matinee.report.markup import tag
 
 # Values by series, then by label.
 Series = Mapping[str, Mapping[str, float]]
@@ -26,6 +24,14 @@ _CONFIG = pygal.Config(
 )
 # Pygal would build lxml's elements where that is installed, and the page cannot hold those.
 etree.to_etree()
+
+
+def tag(name: str, /, *content: Element | str, **attributes: str) -> Element:
+    """Text is always escaped, and goes before the child elements. `class_` is written `class`."""
+    element = Element(name, {key.rstrip("_"): value for key, value in attributes.items()})
+    element.text = "".join(part for part in content if isinstance(part, str))
+    element.extend(part for part in content if not isinstance(part, str))
+    return element
 
 
 def dots(series: Series, spreads: Series | None = None) -> Element:

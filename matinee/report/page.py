@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, tostring
 
 from matinee.report import charts, terminal
-from matinee.report.markup import tag
+from matinee.report.charts import tag
 
 if TYPE_CHECKING:
     from matinee.recommender.comparison.study import Comparison

@@ -106,8 +106,7 @@ def estimates_as_json(scored: "KnnReport") -> str:
 
 
 def estimates_as_text(scored: "KnnReport") -> str:
-    note = estimates_description(scored)
-    return f"{note}\n\n{_aligned(estimates_rows(scored))}"
+    return f"{estimates_description(scored)}\n\n{_aligned(estimates_rows(scored))}"
 
 
 def _aligned(rows: list[list[str]]) -> str:
