@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matinee.recommender.comparison import genres, metrics
+from matinee.recommender.comparison import metrics
 from matinee.recommender.comparison.data import Plan, last_quarter
 from matinee.recommender.comparison.metrics import Metrics
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import Estimate, Ratings, Scorer
 from matinee.recommender.predictors.grouping import group, timelines
-from matinee.recommender.predictors.neighbours.surprise_methods import dense_memory
-from matinee.recommender.predictors.settings import PredictorSettings
+from matinee.recommender.predictors.neighbours.methods import dense_memory
+from matinee.recommender.predictors.settings import MethodSettings
 
 Clock = Callable[[], float]
 
@@ -22,14 +22,18 @@ class Job(NamedTuple):
     """A `validating` job splits the trial's training rows again and never sees its test rows."""
 
     method: str
-    settings: PredictorSettings
+    settings: MethodSettings
     trial: int
     validating: bool = False
 
     @property
-    def dense(self) -> Callable[[Ratings, PredictorSettings], Estimate | None] | None:
+    def dense(self) -> Callable[[Ratings, MethodSettings], Estimate | None] | None:
         """Surprise's own form, if that is what runs. Validation takes the quicker served one."""
         return None if self.validating else registry.METHODS[self.method].dense
+
+    def memory_needed(self, train: Ratings) -> int:
+        estimate = dense_memory if self.dense else registry.METHODS[self.method].memory_needed
+        return estimate(train, self.settings)
 
 
 @dataclass(frozen=True)
@@ -41,12 +45,6 @@ class FixedRatings:
 
     def stars(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         return self.ratings.user, self.ratings.item, self.ratings.value, self.ratings.time
-
-
-def memory_needed(job: Job, train: Ratings) -> int:
-    if job.dense:
-        return dense_memory(train, job.settings)
-    return registry.METHODS[job.method].memory_needed(train, job.settings)
 
 
 def run(job: Job, ratings: Ratings, plan: Plan, clock: Clock) -> Metrics:
@@ -65,7 +63,7 @@ def run(job: Job, ratings: Ratings, plan: Plan, clock: Clock) -> Metrics:
     values = metrics.errors(test, predicted)
     if not job.validating:
         values |= metrics.top_n_metrics(test, predicted)
-        values |= genres.score(scorer, train, timelines(train), plan.genre_users, job.trial)
+        values |= metrics.genre_metrics(scorer, train, plan.genre_users, job.trial)
     return values | seconds
 
 

@@ -33,9 +33,10 @@ class Machine:
 
 class Runner:
     def __init__(
-        self, ratings: Ratings, plan: Plan, machine: Machine, done: Callable[[Job], None]
+        self, ratings: Ratings, plan: Plan, machine: Machine, progress: Callable[[str, int], None]
     ) -> None:
-        self.ratings, self.plan, self.done = ratings, plan, done
+        self.ratings, self.plan, self.progress = ratings, plan, progress
+        self.outcomes: dict[Job, Outcome] = {}
         self.workers = max(1, min(machine.cores, machine.free_memory // (3 * WORKER_BYTES)))
         self.memory_budget = max(machine.free_memory - self.workers * WORKER_BYTES, 0)
         # Read by each worker as it starts. The workers fill the cores already.
@@ -44,26 +45,22 @@ class Runner:
         shared = ratings, plan, machine.clock
         self.pool = futures.ProcessPoolExecutor(self.workers, context, _start_worker, shared)
 
-    def close(self) -> None:
-        self.pool.shutdown(cancel_futures=True)
-
     def run(self, batch: Sequence[Job]) -> dict[Job, Outcome]:
-        outcomes = {}
         try:
-            for job, outcome in self._finished(list(dict.fromkeys(batch))):
-                outcomes[job] = outcome
-                self.done(job)
+            for job, outcome in self._finished(batch):
+                self.outcomes[job] = outcome
+                self.progress(job.method, len(self.outcomes))
         except futures.BrokenExecutor:
             raise MatineeError(
                 "a worker process died, most likely for lack of memory; try --jobs 1"
             ) from None
-        return outcomes
+        return self.outcomes
 
-    def _finished(self, batch: list[Job]) -> Iterator[tuple[Job, Outcome]]:
+    def _finished(self, batch: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         waiting: dict[Job, int] = {}
         for trial in sorted({job.trial for job in batch}):
             train, _ = self.plan.train_and_test(self.ratings, trial)
-            waiting |= {job: jobs.memory_needed(job, train) for job in batch if job.trial == trial}
+            waiting |= {job: job.memory_needed(train) for job in batch if job.trial == trial}
         for job, needed in list(waiting.items()):
             try:
                 registry.require_memory(job.method, needed, self.memory_budget)

@@ -21,13 +21,13 @@ from matinee.recommender.content.nearest import square_and_postings
 from matinee.recommender.content.scores import select_fields
 from matinee.recommender.content.vectors import Vectors, vector
 from matinee.recommender.numeric.jit import kernel
-from matinee.recommender.predictors.settings import PredictorSettings, read_settings
+from matinee.recommender.predictors.settings import MethodSettings, read_settings
 from matinee.recommender.schema.config import ModelConfig
 
 ATTRIBUTE_KNN = "attribute-knn"
 
 
-class AttributeKnnSettings(PredictorSettings, frozen=True):
+class AttributeKnnSettings(MethodSettings, frozen=True):
     scaling: Literal["min-max", "z-score"] = "min-max"
     attributes: list[str] = []  # those that the distance covers; by default all
     k: Annotated[int, Meta(ge=1, le=1000)] = 9
@@ -53,11 +53,11 @@ class AttributeDistance:
         content = self._content
         result, measured = np.zeros(len(content.state.items)), False
         sources = content.all_values, content.all_titles
-        for selection, source in zip(self._selections, sources, strict=True):
-            _add_set_distances(*selection, item, result)
+        for (vectors, fields), source in zip(self._selections, sources, strict=True):
+            _add_set_distances(vectors, fields, item, result)
             # An item with no informative values is as near to one item as to another.
-            measured |= square_and_postings(source.vectors, selection.fields, item)[0] > 0
-        for name in sorted(self._names.intersection(content.numbers(item))):
+            measured |= square_and_postings(source.vectors, fields, item)[0] > 0
+        for name in sorted(self._names.intersection(content.numbers[item])):
             mean, extent, deviation = content.summary(name)
             spread = extent if self.settings.scaling == "min-max" else deviation
             weight = content.weights.get(name, 1.0)

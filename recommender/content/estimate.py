@@ -96,7 +96,7 @@ def score_estimates(
         numeric = ", ".join(content.numeric_fields[:40]) or "none"
         missing = "no vote average" if attribute is None else f"no number named {attribute[:80]!r}"
         raise BadInput(f"the items have {missing} to predict; their numeric attributes: {numeric}")
-    known = _votes(content, field) if _is_vote(field) else content.column(field)
+    known = _votes(content, field) if _vote_rank(field) >= 0 else content.column(field)
     valued = np.flatnonzero(~np.isnan(known))
     if len(valued) <= max(_TRIED_KS):
         raise BadInput(f"at least {max(_TRIED_KS) + 1} items need a value for `{field}`")
@@ -154,19 +154,15 @@ def _rms(errors: np.ndarray) -> float:
     return float(np.sqrt(np.mean(errors**2)))
 
 
-def _without_separators(field: str) -> str:
-    return re.sub("[ _-]", "", field)
-
-
-def _is_vote(field: str) -> bool:
-    return _without_separators(field) in _VOTE_FIELDS
+def _vote_rank(field: str) -> int:
+    """The field's place in `_VOTE_FIELDS`, whatever separates its words, or -1."""
+    name = re.sub("[ _-]", "", field)
+    return _VOTE_FIELDS.index(name) if name in _VOTE_FIELDS else -1
 
 
 def _vote_field(content: ContentIndex) -> str | None:
-    fields = [f for f in content.numeric_fields if _is_vote(f) and (content.column(f) > 0).any()]
-    return min(
-        fields, key=lambda field: _VOTE_FIELDS.index(_without_separators(field)), default=None
-    )
+    fields = sorted((f for f in content.numeric_fields if _vote_rank(f) >= 0), key=_vote_rank)
+    return next((field for field in fields if (content.column(field) > 0).any()), None)
 
 
 def _votes(content: ContentIndex, field: str) -> np.ndarray:

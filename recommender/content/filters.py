@@ -18,29 +18,22 @@ _ITEM = "item"
 def where(content: ContentIndex, conditions: Mapping[str, Condition]) -> np.ndarray:
     """True for the items that have, in every field named, one of the values given for it."""
     content.refresh()
-    mask = np.ones(len(content.state.items), bool)
+    mask, has_values = np.ones(len(content.state.items), bool), content.all_values.has_field
     for name, condition in conditions.items():
         field = content.field(name, others=(_ITEM,))
-        if isinstance(condition, Range):
-            mask &= _within(content, field, condition)
+        if not isinstance(condition, Range):
+            mask &= _any_of(content, field, condition)
+        elif content.is_numeric(field) or not (field in (_ITEM, TITLE) or has_values(field)):
+            low = -np.inf if condition.min is None else condition.min
+            high = np.inf if condition.max is None else condition.max
+            mask &= (content.column(field) >= low) & (content.column(field) <= high)
         else:
-            values = condition if isinstance(condition, list) else [condition]
-            mask &= _any_of(content, field, values)
+            raise BadInput(f"`{field}` holds no numbers: give `where` a list of its values instead")
     return mask
 
 
-def _within(content: ContentIndex, field: str, bounds: Range) -> np.ndarray:
-    if not content.is_numeric(field) and (
-        field in (_ITEM, TITLE) or content.all_values.has_field(field)
-    ):
-        raise BadInput(f"`{field}` holds no numbers: give `where` a list of its values instead")
-    low = -np.inf if bounds.min is None else bounds.min
-    high = np.inf if bounds.max is None else bounds.max
-    column = content.column(field)
-    return (column >= low) & (column <= high)
-
-
-def _any_of(content: ContentIndex, field: str, values: list[Scalar]) -> np.ndarray:
+def _any_of(content: ContentIndex, field: str, wanted: Scalar | list[Scalar]) -> np.ndarray:
+    values = wanted if isinstance(wanted, list) else [wanted]
     index, count = content.all_values, len(content.state.items)
     if field in (_ITEM, TITLE):
         names = [str(value) for value in values]

@@ -6,12 +6,11 @@ from collections import Counter
 
 import numpy as np
 
-from matinee.recommender.content.informative import InformativeValues
 from matinee.recommender.content.nearest import is_known
 from matinee.recommender.content.neighbour_cache import CACHE_RECORD
 from matinee.recommender.content.text import TITLE, is_number, split_year, title_sets, value_sets
 from matinee.recommender.content.titles import TitleIndex
-from matinee.recommender.content.values import AllValues
+from matinee.recommender.content.values import AllValues, InformativeValues
 from matinee.recommender.live.state import State
 from matinee.recommender.numeric.arrays import with_room
 from matinee.recommender.schema.errors import BadInput
@@ -30,6 +29,7 @@ class ContentIndex:
 
     all_values, all_titles  every value of the attributes that are sets, and every title word
     values, titles          the informative ones; `content` is the sum of the two dot products
+    numbers                 each item's numeric attributes, and its year
     names                   whole titles, for search
     neighbour_cache         each item's nearest by content, for `similar`
     """
@@ -45,16 +45,16 @@ class ContentIndex:
         self.names = TitleIndex(state)
         self.neighbour_cache = np.zeros(0, CACHE_RECORD)
         self._edits = 0
-        self._numbers: list[dict[str, float]] = []
+        self.numbers: list[dict[str, float]] = []
         self._numeric: Counter[str] = Counter()
         self._columns: dict[str, np.ndarray] = {}
         self._summaries: dict[str, tuple[float, float, float]] = {}
 
     def refresh(self) -> None:
         """Catch up with the catalogue. It costs nothing when nothing has changed."""
-        state, known = self.state, len(self._numbers)
+        state, known = self.state, len(self.numbers)
         if (count := len(state.items)) > known:
-            self._numbers += [{}] * (count - known)
+            self.numbers += [{}] * (count - known)
             for index in (self.all_values, self.all_titles, self.values, self.titles):
                 index.resize(count)
             for name, column in self._columns.items():
@@ -92,9 +92,6 @@ class ContentIndex:
         number = self.state.items.numbers.get(item, -1)
         return number if number >= 0 and is_known(self.state.item_stats, number) else -1
 
-    def numbers(self, item: int) -> dict[str, float]:
-        return self._numbers[item]
-
     def summary(self, field: str) -> tuple[float, float, float]:
         """The mean, range and standard deviation of a numeric field."""
         if field not in self._summaries:
@@ -108,10 +105,8 @@ class ContentIndex:
         if field not in self._columns:
             if len(self._columns) == _CACHED_COLUMNS:
                 del self._columns[next(iter(self._columns))]
-            self._columns[field] = np.array(
-                [own.get(field, np.nan) for own in self._numbers], float
-            )
-        return self._columns[field][: len(self._numbers)]
+            self._columns[field] = np.array([own.get(field, np.nan) for own in self.numbers], float)
+        return self._columns[field][: len(self.numbers)]
 
     def field(self, name: str, *, others: tuple[str, ...] = ()) -> str:
         """The case-folded name. If the catalogue has attributes, some item must have had it."""
@@ -126,14 +121,14 @@ class ContentIndex:
 
     def _update_numbers(self, edited: list[int]) -> None:
         self._summaries.clear()
-        self._numeric.subtract(name for item in edited for name in self._numbers[item])
+        self._numeric.subtract(name for item in edited for name in self.numbers[item])
         for item in edited:
-            self._numbers[item] = _numbers_of(self.state.catalogue[item])
-        self._numeric.update(name for item in edited for name in self._numbers[item])
+            self.numbers[item] = _numbers_of(self.state.catalogue[item])
+        self._numeric.update(name for item in edited for name in self.numbers[item])
         if len(self._numeric) > _CACHED_COLUMNS:
             self._numeric = +self._numeric
         for name, column in self._columns.items():
-            column[edited] = [self._numbers[item].get(name, np.nan) for item in edited]
+            column[edited] = [self.numbers[item].get(name, np.nan) for item in edited]
 
 
 def _numbers_of(item: Item | None) -> dict[str, float]:

@@ -5,20 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from matinee.recommender.content.vectors import (
-    ENTRY,
-    GROUP,
-    MEMBER,
-    NO_CONTENT,
-    POSTING,
-    TOKEN,
-    Vectors,
-    post,
-    regroup,
-    reserve,
-)
+from matinee.recommender.content.vectors import ENTRY, GROUP, MEMBER, POSTING, TOKEN, Vectors
 from matinee.recommender.numeric.arrays import with_room
+from matinee.recommender.numeric.jit import kernel
 
+NO_CONTENT = 0  # the group with no tokens; its members are not tracked
 _BATCH = 8192
 _SHORT_VECTOR = 4 * ENTRY.itemsize
 
@@ -38,12 +29,10 @@ def runs(owners: np.ndarray, fields: np.ndarray) -> np.ndarray:
 class InvertedIndex:
     """`vectors` is for kernels. It is replaced by an edit, so read it afresh each time."""
 
-    def __init__(self) -> None:
-        self._clear()
-
     def _clear(self) -> None:
         dtypes = (MEMBER, GROUP, ENTRY, TOKEN, POSTING, np.float64, np.int32)
         self.vectors = Vectors(*(np.zeros(1, dtype) for dtype in dtypes))
+        self.field_weights = np.zeros(0)
         self._groups = {b"": NO_CONTENT}
         self._entries = self._live_entries = self._postings = 0
 
@@ -71,18 +60,13 @@ class InvertedIndex:
         return self._entries > 2 * self._live_entries + count
 
     def _assign(
-        self,
-        items: np.ndarray,
-        owners: np.ndarray,
-        tokens: np.ndarray,
-        fields: np.ndarray,
-        weights: np.ndarray,
+        self, items: np.ndarray, owners: np.ndarray, tokens: np.ndarray, fields: np.ndarray
     ) -> None:
         """Replace the items' vectors. `owners` has each token's place in `items`, in order."""
         run = runs(owners, fields)
         entries = np.empty(len(tokens), ENTRY)
         entries["token"] = tokens
-        entries["weight"] = np.sqrt(weights[fields] / np.bincount(run)[run])
+        entries["weight"] = np.sqrt(self.field_weights[fields] / np.bincount(run)[run])
 
         lengths = np.bincount(owners, minlength=len(items))
         data, bounds = entries.tobytes(), (lengths.cumsum() * ENTRY.itemsize).tolist()
@@ -95,7 +79,7 @@ class InvertedIndex:
             # New groups are numbered in order, so each one's first item sets a new maximum.
             first = groups > np.maximum.accumulate(np.append(known - 1, groups[:-1]))
             self._add_groups(known, lengths[first], entries[first[owners]], fields[first[owners]])
-        self._live_entries += regroup(self.vectors, items, groups)
+        self._live_entries += _regroup(self.vectors, items, groups)
 
     def _add_groups(
         self, first: int, lengths: np.ndarray, new: np.ndarray, fields: np.ndarray
@@ -114,14 +98,79 @@ class InvertedIndex:
 
         tokens = with_room(old.tokens, int(new["token"].max()) + 1)
         tokens["field"][new["token"]] = fields
-        free, self._postings = self._postings, self._postings + reserve(tokens, new)
+        free, self._postings = self._postings, self._postings + _reserve(tokens, new)
         postings = with_room(old.postings, self._postings)
 
         scratch = with_room(old.sums, last), with_room(old.touched, last + 1)
         self.vectors = Vectors(old.members, groups, entries, tokens, postings, *scratch)
-        post(self.vectors, first, last, free)
+        _post(self.vectors, first, last, free)
 
 
 def _key(vector: bytes) -> bytes:
     """A short vector is its own key, which saves hashing. No vector has a digest's length."""
     return vector if len(vector) <= _SHORT_VECTOR else blake2b(vector, digest_size=16).digest()
+
+
+@kernel(_nrt=False)
+def _reserve(tokens: np.ndarray, entries: np.ndarray) -> int:
+    """Note the postings that these new entries need, and return the room that `_post` takes."""
+    needed = 0
+    for entry in entries:
+        token = tokens[entry.token]
+        token.pending += 1
+        if token.length + token.pending == token.capacity + 1:
+            needed += 2 * token.capacity
+        if token.length + token.pending > 2 * token.capacity:
+            needed += 1
+    return needed
+
+
+@kernel(_nrt=False)
+def _post(vectors: Vectors, first: int, last: int, free: int) -> None:
+    """Add new groups to the postings. A list that is full moves to `free`, at twice the size."""
+    postings = vectors.postings
+    for group in range(first, last):
+        for at in range(vectors.groups[group].start, vectors.groups[group].end):
+            entry = vectors.entries[at]
+            token = vectors.tokens[entry.token]
+            if token.length + token.pending > token.capacity:
+                for index in range(token.length):
+                    postings[free + index] = postings[token.start + index]
+                token.capacity = max(2 * token.capacity, token.length + token.pending)
+                token.start = free
+                free += token.capacity
+            posting = postings[token.start + token.length]
+            posting.group, posting.weight = group, entry.weight
+            token.length += 1
+            token.pending -= 1
+
+
+@kernel(_nrt=False)
+def _regroup(vectors: Vectors, items: np.ndarray, groups: np.ndarray) -> int:
+    """Move each item to its group. Returns the change in the entries of groups with members."""
+    members, change = vectors.members, 0
+    for index in range(len(items)):
+        member = members[items[index]]
+        # With -1 the item leaves its old group's linked list, and with +1 it joins the new one's.
+        for sign in range(-1, 2, 2):
+            if sign > 0:
+                member.group = groups[index]
+            if member.group == NO_CONTENT:
+                continue
+            group = vectors.groups[member.group]
+            if sign > 0:
+                member.previous, member.next, group.first = -1, group.first, items[index]
+            elif member.previous >= 0:
+                members[member.previous].next = member.next
+            else:
+                group.first = member.next
+            if member.next >= 0:
+                members[member.next].previous = items[index] if sign > 0 else member.previous
+            occupancy = sign if group.size == 0 or group.size + sign == 0 else 0
+            group.size += sign
+            change += occupancy * (group.end - group.start)
+            for at in range(group.start, group.end):
+                token = vectors.tokens[vectors.entries[at].token]
+                token.items += sign
+                token.groups += occupancy
+    return change

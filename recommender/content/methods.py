@@ -11,8 +11,10 @@ import numpy as np
 
 from matinee.recommender.content.distance import ATTRIBUTE_KNN, AttributeDistance
 from matinee.recommender.content.index import ContentIndex
-from matinee.recommender.content.nearest_users import nearest_users
 from matinee.recommender.content.scores import content_scores, preference_scores, soft_set
+from matinee.recommender.live.state import State
+from matinee.recommender.live.tables import Tables
+from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.query import Query
 
@@ -23,6 +25,7 @@ _NEAREST_USERS = 10
 _LATEST_EVENTS = 200
 # The weight of a middling rating. Lower ones count against similar items.
 _NEUTRAL_WEIGHT = 0.5
+_SHORTLIST = 300
 
 
 def by_content(content: ContentIndex, query: Query, timelines: Timelines) -> np.ndarray:
@@ -57,7 +60,7 @@ def by_user_item_knn(content: ContentIndex, query: Query, timelines: Timelines) 
     state = content.state
     closeness = _closeness(content, _like(content, query, "user-item-knn"))
     scores = np.full(len(closeness), -np.inf)
-    for user in nearest_users(state, timelines, state.users.find(query.members), _NEAREST_USERS):
+    for user in _nearest_users(state, timelines, state.users.find(query.members)):
         items = state.timeline(user)["item"]
         scores[items] = closeness[items]
     for timeline in timelines:
@@ -107,3 +110,53 @@ def _weighted_items(content: ContentIndex, timelines: Timelines) -> tuple[np.nda
         items.append(latest["item"])
         weights.append(preference / (np.abs(preference).sum() or 1))
     return np.concatenate(items), np.concatenate(weights)
+
+
+def _nearest_users(state: State, timelines: Timelines, skip: np.ndarray) -> list[int]:
+    """By the cosine of event weights, with the timelines taken together. Ties go by id.
+
+    Reading every overlapping profile would cost as much as the whole store. So the cosine is
+    taken for the few hundred users who overlap most, by the same cosine with their weights as 1.
+    """
+    own = np.zeros(len(state.items))
+    for timeline in timelines:
+        own[timeline["item"]] += timeline["weight"]
+    overlap = np.zeros(len(state.users))
+    _count_overlap(state.tables, own, overlap)
+    overlap[skip[skip >= 0]] = 0
+    users = np.flatnonzero(overlap)
+    users = users[_top_mask(overlap[users] / np.sqrt(state.standing[users]), _SHORTLIST)]
+    cosines = _cosines(state.tables, own, users).round(9)
+    best = _top_mask(cosines, _NEAREST_USERS) & (cosines > 0)
+    cosine = dict(zip(users[best].tolist(), cosines[best].tolist(), strict=True))
+    return sorted(cosine, key=lambda user: (-cosine[user], state.users.ids[user]))[:_NEAREST_USERS]
+
+
+def _top_mask(scores: np.ndarray, n: int) -> np.ndarray:
+    """A mask of the n highest, and of all that tie with the last of them."""
+    scores = scores.round(9)
+    return scores >= (np.partition(scores, -n)[-n] if len(scores) > n else 0)
+
+
+@kernel
+def _count_overlap(tables: Tables, own: np.ndarray, overlap: np.ndarray) -> None:
+    for item in range(len(own)):
+        if own[item] > 0:
+            raters, weight = tables.raters[item], own[item]
+            for index in range(tables.items[item].count):
+                overlap[raters[index].user] += weight
+
+
+@kernel
+def _cosines(tables: Tables, own: np.ndarray, users: np.ndarray) -> np.ndarray:
+    """Without the division by ‖own‖, which is the same for all."""
+    cosines = np.zeros(len(users))
+    for index in range(len(users)):
+        timeline, product, squares = tables.profiles[users[index]], 0.0, 0.0
+        for place in range(tables.standing[users[index]]):
+            weight = np.float64(timeline[place].weight)
+            product += weight * own[timeline[place].item]
+            squares += weight * weight
+        if squares > 0:
+            cosines[index] = product / np.sqrt(squares)
+    return cosines

@@ -191,13 +191,8 @@ def candidates(
     while cut < 64 and (cut <= rarest or spent + costs[cut] <= _POSTINGS_READ):
         spent += costs[cut]
         cut += 1
-    kept, kept_weights, size = np.empty(len(tokens), np.int32), np.empty(len(tokens)), 0
-    for index in range(len(tokens)):
-        if bands[index] < cut:
-            kept[size], kept_weights[size] = tokens[index], weights[index]
-            size += 1
-
-    found, hits = dot_products(vectors, kept[:size], kept_weights[:size]), np.empty(count, HIT)
+    kept = bands < cut
+    found, hits = dot_products(vectors, tokens[kept], weights[kept]), np.empty(count, HIT)
     size = top_items(vectors, stats, found, hits, _ITEMS_READ + count)
     clear_sums(vectors, found)
     return hits[:size]

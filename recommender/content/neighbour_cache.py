@@ -5,6 +5,8 @@ not change its outcome, only the order of ties. So the items strictly above some
 cached until the next edit, and scored one by one in place of a search.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from matinee.recommender.content.nearest import insert_hit, rounded
@@ -14,8 +16,20 @@ from matinee.recommender.numeric.jit import kernel
 WIDTH = 32
 # For each item: `items[:count]` are all that score above some level, as of `State.edits`.
 CACHE_RECORD = np.dtype([("edits", "i8"), ("count", "i4"), ("items", "i4", WIDTH)])
-LONG_SEARCH = 16_384  # postings
 _BLOOM_SIZE = 4096
+
+
+class Search(NamedTuple):
+    """What a search for similar items reads. The two masks say which fields to compare."""
+
+    values: Vectors
+    value_fields: np.ndarray
+    titles: Vectors
+    title_fields: np.ndarray
+    stats: np.ndarray
+    cache: np.ndarray
+    edits: int
+    by: int  # an index into `similar.SOURCES`
 
 
 @kernel(inline="always")
@@ -37,31 +51,23 @@ def cache_hits(cache: np.ndarray, item: int, edits: int, hits: np.ndarray) -> No
 
 @kernel
 def search_cached(
-    values: Vectors,
-    titles: Vectors,
-    stats: np.ndarray,
-    item: int,
-    cache: np.ndarray,
-    neighbours: np.ndarray,
-    hits: np.ndarray,
+    search: Search, item: int, neighbours: np.ndarray, hits: np.ndarray
 ) -> tuple[int, int, int]:
     """A search that scores only the cached items and NEIGHBOURs.
 
     Returns what `dot_products` does for each index, and the number of `hits`.
     """
-    record = cache[item]
+    values, titles, record = search.values, search.titles, search.cache[item]
     others = np.empty(record.count + len(neighbours), np.int32)
     for index in range(len(others)):
         cached = index < record.count
         others[index] = record.items[index] if cached else neighbours[index - record.count].item
-    found, titled = (
-        _dot_products_among(values, item, others),
-        _dot_products_among(titles, item, others),
-    )
+    found = _dot_products_among(values, item, others)
+    titled = _dot_products_among(titles, item, others)
     size = np.int64(0)
     for other in others[: record.count]:
         score = rounded(content_score(values, titles, other))
-        size = insert_hit(hits, size, np.int64(other), score, stats)
+        size = insert_hit(hits, size, np.int64(other), score, search.stats)
     return found, titled, int(size)
 
 

@@ -22,17 +22,13 @@ class SparseVector(NamedTuple):
     weights: np.ndarray  # float64
 
 
-class FieldSelection(NamedTuple):
-    """The attributes' or the titles' vectors, and a mask of the fields to compare."""
-
-    vectors: Vectors
-    fields: np.ndarray
-
-
 def select_fields(
     content: ContentIndex, named: Sequence[str] = (), without: Sequence[str] = ()
-) -> tuple[FieldSelection, FieldSelection]:
-    """Every value of the attributes named or, if none is, the informative values of all."""
+) -> list[tuple[Vectors, np.ndarray]]:
+    """The attributes' vectors and then the titles', each with a mask of the fields to compare.
+
+    They hold every value of the attributes named or, if none is, the informative values of all.
+    """
     content.refresh()
     names = {content.field(name) for name in named}
     selections = []
@@ -41,8 +37,8 @@ def select_fields(
         mask = np.full(len(fields), not names)
         mask[[fields[name] for name in names if name in fields]] = True
         mask[[fields[name] for name in without if name in fields]] = False
-        selections.append(FieldSelection((index.source if names else index).vectors, mask))
-    return selections[0], selections[1]
+        selections.append(((index.source if names else index).vectors, mask))
+    return selections
 
 
 def sum_of_items(index: InvertedIndex, items: np.ndarray, weights: np.ndarray) -> SparseVector:

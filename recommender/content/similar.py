@@ -14,29 +14,11 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from matinee.recommender.content import filters
+from matinee.recommender.content import filters, nearest, neighbour_cache
 from matinee.recommender.content.index import ContentIndex
-from matinee.recommender.content.nearest import (
-    HIT,
-    NO_LIMIT,
-    STEP,
-    clear_sums,
-    dot_products_with,
-    insert_hit,
-    is_known,
-    rounded,
-    square_and_postings,
-    top_items,
-)
-from matinee.recommender.content.neighbour_cache import (
-    LONG_SEARCH,
-    WIDTH,
-    cache_hits,
-    content_score,
-    search_cached,
-)
+from matinee.recommender.content.nearest import HIT, clear_sums, insert_hit, rounded, top_items
+from matinee.recommender.content.neighbour_cache import WIDTH, Search, content_score, search_cached
 from matinee.recommender.content.scores import select_fields
-from matinee.recommender.content.vectors import Vectors
 from matinee.recommender.live.similarity import exact_row, row, similarity
 from matinee.recommender.live.tables import CUT_ROW, Tables, listable
 from matinee.recommender.numeric.arrays import with_room
@@ -47,6 +29,7 @@ from matinee.recommender.schema.query import Condition, Entry, Ranked, SimilarBy
 
 SOURCES = get_args(SimilarBy)
 _HYBRID, _RATINGS, _CONTENT = map(SOURCES.index, ("hybrid", "ratings", "content"))
+_LONG_SEARCH = 16_384  # postings; a longer search is cached
 
 
 class SimilarLists(NamedTuple):
@@ -93,12 +76,14 @@ def similar_lists(
 ) -> SimilarLists:
     """`similar` for many item numbers. Items with the same attributes share their work."""
     values, titles = select_fields(content, attributes)
-    _check_comparable(content, attributes)
+    fields, has_values = [name.casefold() for name in attributes], content.all_values.has_field
+    if fields and all(content.is_numeric(field) and not has_values(field) for field in fields):
+        raise BadInput("`attributes` names only numbers: compare by those with attribute-knn")
     state, shape = content.state, (len(items), n)
     sources = np.full(len(items), SOURCES.index("content" if by == "hybrid" else by), np.uint8)
     lists = SimilarLists(np.full(shape, -1, np.int32), np.zeros(shape), np.zeros(shape), sources)
     items = np.ascontiguousarray(items, np.int32)
-    order = np.lexsort([each.vectors.members["group"][items] for each in (titles, values)])
+    order = np.lexsort([vectors.members["group"][items] for vectors, _ in (titles, values)])
     stats = state.item_stats
     if allowed is not None:
         # Copying bytes is several times quicker than copying records.
@@ -107,36 +92,18 @@ def similar_lists(
     # The cache holds searches over all attributes and items; edit -1 never matches it.
     edits = state.edits if not attributes and allowed is None else -1
     content.neighbour_cache = cache = with_room(content.neighbour_cache, len(stats))
-    source = SOURCES.index(by)
-    _fill(state.tables, stats, *values, *titles, cache, edits, items, order, source, lists)
+    search = Search(*values, *titles, stats, cache, edits, SOURCES.index(by))
+    _fill(state.tables, search, items, order, lists)
     return lists
-
-
-def _check_comparable(content: ContentIndex, attributes: Sequence[str]) -> None:
-    fields = [name.casefold() for name in attributes]
-    if fields and all(
-        content.is_numeric(f) and not content.all_values.has_field(f) for f in fields
-    ):
-        raise BadInput("`attributes` names only numbers: compare by those with attribute-knn")
 
 
 @kernel
 def _fill(
-    tables: Tables,
-    stats: np.ndarray,
-    values: Vectors,
-    value_fields: np.ndarray,
-    titles: Vectors,
-    title_fields: np.ndarray,
-    cache: np.ndarray,
-    edits: int,
-    items: np.ndarray,
-    order: np.ndarray,
-    by: int,
-    lists: SimilarLists,
+    tables: Tables, search: Search, items: np.ndarray, order: np.ndarray, lists: SimilarLists
 ) -> None:
     """The best of an item's row and of its n + 1 nearest by content are the best of all."""
-    n, no_limit = lists.items.shape[1], np.int64(NO_LIMIT)
+    values, value_fields, titles, title_fields, stats, cache, edits, by = search
+    n, no_limit = lists.items.shape[1], np.int64(nearest.NO_LIMIT)
     by_values, by_content = np.empty(max(n + 1, WIDTH), HIT), np.empty(max(n + 1, WIDTH), HIT)
     popular, hits = np.empty(n + 1, HIT), np.empty(n, HIT)
     slots, shrinkage = tables.slots, tables.totals[0].shrinkage
@@ -146,35 +113,31 @@ def _fill(
     found = titled = value_count = count = popular_count = np.int64(0)
     for place in order:
         item = np.int64(items[place])
-        if item < 0 or not is_known(tables.items, item):
+        if item < 0 or not nearest.is_known(tables.items, item):
             continue
         neighbours = row(tables, item)
         new_values = values.members[item].group != value_group
         if by != _RATINGS and (new_values or titles.members[item].group != title_group):
             clear_sums(titles, titled)
-            value_square, value_postings = square_and_postings(values, value_fields, item)
-            title_square, title_postings = square_and_postings(titles, title_fields, item)
+            value_square, value_postings = nearest.square_and_postings(values, value_fields, item)
+            title_square, title_postings = nearest.square_and_postings(titles, title_fields, item)
             scale = 1 / max(1.0, value_square + title_square) if by == _HYBRID else 1.0
             if cache[item].edits == edits and cache[item].count > n:
                 clear_sums(values, found)
                 value_group = title_group = -1
-                found, titled, count = search_cached(
-                    values, titles, stats, item, cache, neighbours, by_content[: n + 1]
-                )
+                found, titled, count = search_cached(search, item, neighbours, by_content[: n + 1])
             else:
                 value_group, title_group = values.members[item].group, titles.members[item].group
-                caching = edits > 0 and value_postings + title_postings > LONG_SEARCH
+                caching = edits > 0 and value_postings + title_postings > _LONG_SEARCH
                 if new_values or (caching and depth < len(by_content)):
                     clear_sums(values, found)
                     depth = len(by_content) if caching else n + 1
-                    found = dot_products_with(values, value_fields, item)
+                    found = nearest.dot_products_with(values, value_fields, item)
                     value_count = top_items(values, stats, found, by_values[:depth], no_limit)
-                titled = dot_products_with(titles, title_fields, item)
-                count = _with_titles(
-                    values, titles, stats, titled, by_values[:value_count], by_content[:depth]
-                )
+                titled = nearest.dot_products_with(titles, title_fields, item)
+                count = _with_titles(search, titled, by_values[:value_count], by_content[:depth])
                 if caching:
-                    cache_hits(cache, item, edits, by_content[:count])
+                    neighbour_cache.cache_hits(cache, item, edits, by_content[:count])
             if count <= n:
                 popular_count = popular_count or _most_rated(stats, popular)
                 for hit in popular[:popular_count]:
@@ -185,8 +148,8 @@ def _fill(
         in_row = len(neighbours)
         for extended in range(2):
             final = _merge(
-                stats, slots, shrinkage, values, titles, item, neighbours, in_row,
-                by_content[:count], scale, by, hits, lists, place,
+                search, slots, shrinkage, item, neighbours, in_row,
+                by_content[:count], scale, hits, lists, place,
             )  # fmt: skip
             if final or extended or by == _CONTENT or tables.items[item].row != CUT_ROW:
                 break
@@ -196,16 +159,9 @@ def _fill(
 
 
 @kernel(_nrt=False)
-def _with_titles(
-    values: Vectors,
-    titles: Vectors,
-    stats: np.ndarray,
-    titled: int,
-    by_values: np.ndarray,
-    hits: np.ndarray,
-) -> int:
+def _with_titles(search: Search, titled: int, by_values: np.ndarray, hits: np.ndarray) -> int:
     """Fill `hits` from the best by attributes alone and the items that share a title word."""
-    size = np.int64(0)
+    values, titles, stats, size = search.values, search.titles, search.stats, np.int64(0)
     for hit in by_values:
         if titles.sums[titles.members[hit.item].group] == 0:
             hits[size] = hit
@@ -214,7 +170,7 @@ def _with_titles(
     floor = by_values[len(hits) - 1].score if len(by_values) == len(hits) else 0.0
     for index in range(titled):
         group = titles.touched[index]
-        if most + titles.sums[group] < floor - 2 * STEP:
+        if most + titles.sums[group] < floor - 2 * nearest.STEP:
             continue
         item = np.int64(titles.groups[group].first)
         while item >= 0:
@@ -228,17 +184,14 @@ def _with_titles(
 
 @kernel(_nrt=False)
 def _merge(
-    stats: np.ndarray,
+    search: Search,
     slots: np.ndarray,
     shrinkage: float,
-    values: Vectors,
-    titles: Vectors,
     item: int,
     neighbours: np.ndarray,
     in_row: int,
     by_content: np.ndarray,
     scale: float,
-    by: int,
     hits: np.ndarray,
     lists: SimilarLists,
     place: int,
@@ -247,6 +200,7 @@ def _merge(
 
     Returns whether the list is full, and above any neighbour weaker than those given.
     """
+    values, titles, stats, by = search.values, search.titles, search.stats, search.by
     squares, size, weakest, floor = stats[item].squares, np.int64(0), np.inf, -np.inf
     for index in range(len(neighbours)):
         other = np.int64(neighbours[index].item)
@@ -259,7 +213,7 @@ def _merge(
                 score = content + value if index < in_row else value
                 if by != _CONTENT and score >= floor:
                     size = insert_hit(hits, size, other, rounded(score), stats)
-                    floor = hits[size - 1].score - STEP if size == len(hits) else floor
+                    floor = hits[size - 1].score - nearest.STEP if size == len(hits) else floor
     if size:
         lists.sources[place] = by
     for hit in by_content:

@@ -14,10 +14,6 @@ PROSE_FIELDS = frozenset({"description", "overview", "plot", "summary", "synopsi
 _WORD = re.compile(r"[^\W_]+")
 _MARKS = re.compile("[\u0300-\u036f’]")
 _YEAR = re.compile(r"\s*\((\d{4})\)\s*$")
-_TIME_OR_STOCK = re.compile(
-    r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d.*)?"
-    r"|(https?://schema\.org/)?(in.?stock|out.?of.?stock|sold.?out|pre.?order|(on)?back.?order)"
-)
 _STOP_TEXT = """
     a about after again against all also an and any are as at be because been before being between
     both but by can could did do does down during each for from had has have he her here hers
@@ -59,11 +55,6 @@ def label(value: Scalar) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return str(value).strip().casefold()
-
-
-def is_time_or_stock(label: str) -> bool:
-    """Whether it is an ISO date or time, or a stock state as product feeds write them."""
-    return _TIME_OR_STOCK.fullmatch(label) is not None
 
 
 def labels(field: str, value: Attribute) -> set[str]:

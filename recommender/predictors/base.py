@@ -96,14 +96,6 @@ class LoadedArrays:
     numbers: np.ndarray  # this process's number for each of the model's items, or -1
     profiles: RatingSource
 
-    @property
-    def mean(self) -> float:
-        return float(self.arrays["mean"][0])
-
-    @property
-    def scale(self) -> Scale:
-        return Scale(*self.arrays["scale"].tolist())
-
     def by_item(self, name: str, unknown: Any) -> np.ndarray:
         """That array by this process's item numbers, and a last row for all numbers beyond."""
         published, present = self.arrays[name], self.numbers >= 0
@@ -123,7 +115,10 @@ class Scorer(ABC):
     """A loaded model. Predicting changes neither the model nor the profiles."""
 
     def __init__(self, model: LoadedArrays) -> None:
-        self.mean, self.scale = model.mean, model.scale
+        self.mean, self.scale = (
+            float(model.arrays["mean"][0]),
+            Scale(*model.arrays["scale"].tolist()),
+        )
         self.known = model.by_item("rated", False)
 
     def predict(

@@ -8,10 +8,10 @@ import numpy as np
 
 from matinee.recommender.predictors.base import Fit, Method, Ratings
 from matinee.recommender.predictors.linear import RidgeScorer, penalties
-from matinee.recommender.predictors.settings import Epochs, Penalty, PredictorSettings
+from matinee.recommender.predictors.settings import Epochs, MethodSettings, Penalty
 
 
-class BaselineSettings(PredictorSettings, frozen=True):
+class BaselineSettings(MethodSettings, frozen=True):
     epochs: Epochs = 10
     user_regularisation: Penalty = 15.0
     item_regularisation: Penalty = 10.0
@@ -23,15 +23,11 @@ def fit(ratings: Ratings, settings: BaselineSettings) -> Fit:
     from matinee.recommender.predictors.trainset import LISTED_RATINGS, Trainset
 
     trainset = Trainset(ratings, LISTED_RATINGS)
-    options = {
-        "n_epochs": settings.epochs,
-        "reg_u": settings.user_regularisation,
-        "reg_i": settings.item_regularisation,
-    }
+    reg_u, reg_i = settings.user_regularisation, settings.item_regularisation
+    options = {"n_epochs": settings.epochs, "reg_u": reg_u, "reg_i": reg_i}
     fitted = BaselineOnly(options, verbose=False).fit(trainset)
     table = trainset.table(trainset.global_mean + fitted.bi, np.empty((trainset.n_items, 0)))
-    penalty = penalties(settings.user_regularisation, 0, 0)
-    return Fit({"table": table, "penalty": penalty}, trainset.estimate(fitted))
+    return Fit({"table": table, "penalty": penalties(reg_u, 0, 0)}, trainset.estimate(fitted))
 
 
 _GRID = {"user_regularisation": (2.0, 5.0, 15.0), "item_regularisation": (2.0, 10.0)}

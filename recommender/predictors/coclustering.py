@@ -15,10 +15,10 @@ import numpy as np
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.predictors.base import Fit, LoadedArrays, Method, Ratings
 from matinee.recommender.predictors.linear import FACTORS, ONE, LinearScorer, score
-from matinee.recommender.predictors.settings import Clusters, Epochs, PredictorSettings, Seed
+from matinee.recommender.predictors.settings import Clusters, Epochs, MethodSettings, Seed
 
 
-class CoClusteringSettings(PredictorSettings, frozen=True):
+class CoClusteringSettings(MethodSettings, frozen=True):
     user_clusters: Clusters = 3
     item_clusters: Clusters = 3
     epochs: Epochs = 20
@@ -31,9 +31,8 @@ def fit(ratings: Ratings, settings: CoClusteringSettings) -> Fit:
     from matinee.recommender.predictors.trainset import LISTED_RATINGS, Trainset
 
     trainset = Trainset(ratings, LISTED_RATINGS)
-    fitted = surprise.CoClustering(
-        settings.user_clusters, settings.item_clusters, settings.epochs, settings.seed
-    ).fit(trainset)
+    counts = settings.user_clusters, settings.item_clusters
+    fitted = surprise.CoClustering(*counts, settings.epochs, settings.seed).fit(trainset)
     shift, stretch = trainset.shift, trainset.stretch
 
     # The means come from all the ratings, even when the clusters come from a sample.
@@ -67,9 +66,7 @@ def fold_in(
             error += residual * residual
         if error < least:
             best, least = cluster, error
-    user = np.empty(table.shape[1], np.float32)
-    for f in range(len(user)):
-        user[f] = clusters[best, f]
+    user = clusters[best].copy()
     user[ONE] += mean
     return user
 

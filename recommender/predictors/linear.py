@@ -49,9 +49,8 @@ def fold_in(
     table: np.ndarray, penalty: np.ndarray, items: np.ndarray, ratings: np.ndarray, steps: int
 ) -> np.ndarray:
     """The user vector that `solve` reaches from zero."""
-    user = np.empty(table.shape[1], np.float32)
-    for f in range(len(user)):
-        user[f] = f == OFFSET
+    user = np.zeros(table.shape[1], np.float32)
+    user[OFFSET] = 1
     work = np.empty((3, len(user)), np.float32)
     solve(table, penalty, items, ratings, np.int64(steps), np.int64(OFFSET), user, work)
     return user

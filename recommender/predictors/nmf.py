@@ -12,18 +12,12 @@ import numpy as np
 
 from matinee.recommender.predictors.base import Fit, LoadedArrays, Method, Ratings, rows_of
 from matinee.recommender.predictors.linear import FACTORS, OFFSET, LinearScorer
-from matinee.recommender.predictors.settings import (
-    Epochs,
-    Factors,
-    Penalty,
-    PredictorSettings,
-    Seed,
-)
+from matinee.recommender.predictors.settings import Epochs, Factors, MethodSettings, Penalty, Seed
 
 FOLD_IN_STEPS = 50
 
 
-class NmfSettings(PredictorSettings, frozen=True):
+class NmfSettings(MethodSettings, frozen=True):
     factors: Factors = 15
     epochs: Epochs = 50
     regularisation: Penalty = 0.06
@@ -36,13 +30,9 @@ def fit(ratings: Ratings, settings: NmfSettings) -> Fit:
     from matinee.recommender.predictors.trainset import LISTED_RATINGS, Trainset
 
     trainset = Trainset(ratings, LISTED_RATINGS)
-    fitted = NMF(
-        settings.factors,
-        settings.epochs,
-        reg_pu=settings.regularisation,
-        reg_qi=settings.regularisation,
-        random_state=settings.seed,
-    ).fit(trainset)
+    penalty = {"reg_pu": settings.regularisation, "reg_qi": settings.regularisation}
+    algorithm = NMF(settings.factors, settings.epochs, **penalty, random_state=settings.seed)
+    fitted = algorithm.fit(trainset)
     # The average user, who stands in for one with no ratings.
     typical = trainset.stretch * fitted.pu.sum(axis=0) / max(trainset.n_users, 1)
     arrays = {"table": trainset.table(0.0, fitted.qi), "typical": typical}

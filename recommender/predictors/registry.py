@@ -6,19 +6,11 @@ Serving imports every such module, so they import Surprise and scipy inside thei
 import msgspec
 import numpy as np
 
-from matinee.recommender.predictors import baseline, coclustering, nmf, rsvd, svd, truncated
-from matinee.recommender.predictors.base import (
-    Arrays,
-    Fit,
-    LoadedArrays,
-    Method,
-    Ratings,
-    RatingSource,
-    Scorer,
-)
+from matinee.recommender.predictors import base, baseline, coclustering, nmf, rsvd, svd, truncated
+from matinee.recommender.predictors.base import Arrays, Fit, Method, Ratings, Scorer
 from matinee.recommender.predictors.ensemble import model as ensemble
-from matinee.recommender.predictors.neighbours import knn, surprise_methods
-from matinee.recommender.predictors.settings import PredictorSettings, read_settings
+from matinee.recommender.predictors.neighbours import methods as neighbours
+from matinee.recommender.predictors.settings import MethodSettings, read_settings
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.errors import BadInput
 
@@ -26,26 +18,25 @@ from matinee.recommender.schema.errors import BadInput
 _LIST_METHODS = {"attribute-knn"}
 DEFAULTS = ("svd", "rsvd", "coclustering")
 
-
 METHODS: dict[str, Method] = {
     "svd": svd.METHOD,
     "svdpp": svd.PLUS_PLUS,
     "coclustering": coclustering.METHOD,
     "nmf": nmf.METHOD,
-    "slope-one": surprise_methods.slope_one(),
+    "slope-one": neighbours.SLOPE_ONE,
     "baseline": baseline.METHOD,
-    "knn-basic": surprise_methods.knn("none"),
-    "knn-basic-item": surprise_methods.knn("none", by="item"),
-    "knn-means": surprise_methods.knn("mean"),
-    "knn-means-item": surprise_methods.knn("mean", by="item"),
-    "knn-zscore": surprise_methods.knn("zscore"),
-    "knn-zscore-item": surprise_methods.knn("zscore", by="item"),
-    "knn-baseline": surprise_methods.knn("baseline"),
-    "knn-baseline-item": surprise_methods.knn("baseline", by="item"),
+    "knn-basic": neighbours.surprise_knn("none"),
+    "knn-basic-item": neighbours.surprise_knn("none", by="item"),
+    "knn-means": neighbours.surprise_knn("mean"),
+    "knn-means-item": neighbours.surprise_knn("mean", by="item"),
+    "knn-zscore": neighbours.surprise_knn("zscore"),
+    "knn-zscore-item": neighbours.surprise_knn("zscore", by="item"),
+    "knn-baseline": neighbours.surprise_knn("baseline"),
+    "knn-baseline-item": neighbours.surprise_knn("baseline", by="item"),
     "rsvd": rsvd.METHOD,
     "truncated-svd": truncated.METHOD,
-    "user-knn": knn.method("user"),
-    "item-knn": knn.method("item"),
+    "user-knn": neighbours.knn("user"),
+    "item-knn": neighbours.knn("item"),
     "ensemble": ensemble.METHOD,
 }
 
@@ -66,7 +57,7 @@ def chosen(names: list[str]) -> list[str]:
     return names or [name for name, method in METHODS.items() if not method.presets]
 
 
-def settings_of(name: str, model_config: ModelConfig) -> PredictorSettings:
+def settings_of(name: str, model_config: ModelConfig) -> MethodSettings:
     method = method_named(name)
     return read_settings(name, method.settings, model_config, **method.presets)
 
@@ -79,7 +70,7 @@ def fitted_names(model_config: ModelConfig) -> list[str]:
     return names
 
 
-def fit(name: str, ratings: Ratings, settings: PredictorSettings) -> Fit:
+def fit(name: str, ratings: Ratings, settings: MethodSettings) -> Fit:
     fitted = method_named(name).fit(ratings, settings)
     if not all(np.isfinite(array).all() for array in fitted.arrays.values()):
         raise BadInput(f"{name} diverged; lower its learning_rate or raise its regularisation")
@@ -102,11 +93,11 @@ def train(
     return fit(name, ratings, settings).arrays
 
 
-def load(name: str, arrays: Arrays, numbers: np.ndarray, profiles: RatingSource) -> Scorer:
+def load(name: str, arrays: Arrays, numbers: np.ndarray, profiles: base.RatingSource) -> Scorer:
     """`numbers[i]` is this process's number for the model's item i, or -1 if it has none."""
     method = method_named(name)
     settings = msgspec.json.decode(arrays["settings"].tobytes(), type=method.settings)
-    return method.scorer(LoadedArrays(arrays, settings, numbers, profiles))
+    return method.scorer(base.LoadedArrays(arrays, settings, numbers, profiles))
 
 
 def require_memory(name: str, needed: int, available: int) -> None:

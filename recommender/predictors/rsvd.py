@@ -15,19 +15,13 @@ from matinee.recommender.predictors import linear
 from matinee.recommender.predictors.base import Fit, Method, Ratings
 from matinee.recommender.predictors.grouping import Groups, by_item, by_user
 from matinee.recommender.predictors.linear import FACTORS, OFFSET, ONE, new_table, penalties, solve
-from matinee.recommender.predictors.settings import (
-    Epochs,
-    Factors,
-    Penalty,
-    PredictorSettings,
-    Seed,
-)
+from matinee.recommender.predictors.settings import Epochs, Factors, MethodSettings, Penalty, Seed
 
 # Each solve starts from the last epoch's answer, so a few steps are enough.
 STEPS = 3
 
 
-class RsvdSettings(PredictorSettings, frozen=True):
+class RsvdSettings(MethodSettings, frozen=True):
     factors: Factors = 14
     epochs: Epochs = 8
     regularisation: Penalty = 14.0

@@ -13,15 +13,14 @@ Epochs = Annotated[int, Meta(ge=1, le=1000)]
 Clusters = Annotated[int, Meta(ge=1, le=100)]
 Neighbours = Annotated[int, Meta(ge=1, le=100_000)]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
-Rate = Annotated[float, Meta(gt=0, le=1)]
 Penalty = Annotated[float, Meta(gt=0, le=1e6)]
 
 
-class PredictorSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class MethodSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The base of each method's settings. Surprise's methods keep Surprise's defaults."""
 
 
-S = TypeVar("S", bound=PredictorSettings)
+S = TypeVar("S", bound=MethodSettings)
 
 
 def read_settings(name: str, settings: type[S], model_config: ModelConfig, **presets: Any) -> S:

@@ -7,29 +7,25 @@ An unknown user or item has no bias and no factors. Descent that stops early act
 penalty of about 1 / (learning rate × epochs), so a user is folded in with one solve under that.
 """
 
-from typing import Any
+from functools import partial
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
-from matinee.recommender.predictors.base import Arrays, Fit, LoadedArrays, Method, Ratings, rows_of
+from matinee.recommender.predictors.base import Fit, LoadedArrays, Method, Ratings, rows_of
 from matinee.recommender.predictors.linear import FACTORS, RidgeScorer, penalties
-from matinee.recommender.predictors.settings import (
-    Epochs,
-    Factors,
-    Penalty,
-    PredictorSettings,
-    Rate,
-    Seed,
-)
+from matinee.recommender.predictors.settings import Epochs, Factors, MethodSettings, Penalty, Seed
 
 MAX_RATINGS = 20_000_000
 # Surprise keeps 8 bytes for each user and factor.
 MAX_USER_FACTORS = 50_000_000
 # An epoch of SVD++ costs the sum of the squares of the users' numbers of ratings.
 MAX_PAIRS = 200_000_000
+Rate = Annotated[float, Meta(gt=0, le=1)]
 
 
-class SvdSettings(PredictorSettings, frozen=True):
+class SvdSettings(MethodSettings, frozen=True):
     factors: Factors = 100
     epochs: Epochs = 20
     learning_rate: Rate = 0.005
@@ -43,44 +39,31 @@ class SvdppSettings(SvdSettings, frozen=True):
 
 
 def fit(ratings: Ratings, settings: SvdSettings) -> Fit:
-    from surprise import SVD
-
-    from matinee.recommender.predictors.trainset import Trainset
-
-    trainset = Trainset(ratings, MAX_RATINGS, MAX_USER_FACTORS // settings.factors)
-    fitted = SVD(**_options(settings)).fit(trainset)
-    return Fit(_published(fitted, settings), trainset.estimate(fitted))
-
-
-def fit_plus_plus(ratings: Ratings, settings: SvdppSettings) -> Fit:
-    from surprise import SVDpp
+    from surprise import SVD, SVDpp
 
     from matinee.recommender.predictors.trainset import LISTED_RATINGS, Trainset
 
-    pairs = max(int(np.square(ratings.user_counts).sum()), 1)
-    trainset = Trainset(ratings, min(LISTED_RATINGS, len(ratings) * MAX_PAIRS // pairs))
-    fitted = SVDpp(**_options(settings), cache_ratings=True).fit(trainset)
-    implicit = np.zeros((ratings.n_items, settings.factors), np.float32)
-    implicit[trainset.items] = trainset.stretch * fitted.yj
-    return Fit({**_published(fitted, settings), "implicit": implicit}, trainset.estimate(fitted))
-
-
-def _options(settings: SvdSettings) -> dict[str, float]:
-    return {
-        "n_factors": settings.factors,
-        "n_epochs": settings.epochs,
-        "lr_all": settings.learning_rate,
-        "reg_all": settings.regularisation,
-        "random_state": settings.seed,
-    }
-
-
-def _published(fitted: Any, settings: SvdSettings) -> Arrays:
+    if implicit := isinstance(settings, SvdppSettings):
+        pairs = max(int(np.square(ratings.user_counts).sum()), 1)
+        trainset = Trainset(ratings, min(LISTED_RATINGS, len(ratings) * MAX_PAIRS // pairs))
+    else:
+        trainset = Trainset(ratings, MAX_RATINGS, MAX_USER_FACTORS // settings.factors)
+    fitted = (partial(SVDpp, cache_ratings=True) if implicit else SVD)(
+        settings.factors,
+        settings.epochs,
+        lr_all=settings.learning_rate,
+        reg_all=settings.regularisation,
+        random_state=settings.seed,
+    ).fit(trainset)
     penalty = 1 / (settings.learning_rate * settings.epochs)
-    return {
-        "table": fitted.trainset.table(fitted.trainset.global_mean + fitted.bi, fitted.qi),
+    arrays = {
+        "table": trainset.table(trainset.global_mean + fitted.bi, fitted.qi),
         "penalty": penalties(penalty / 2, penalty, settings.factors),
     }
+    if implicit:
+        arrays["implicit"] = np.zeros((ratings.n_items, settings.factors), np.float32)
+        arrays["implicit"][trainset.items] = trainset.stretch * fitted.yj
+    return Fit(arrays, trainset.estimate(fitted))
 
 
 class ImplicitScorer(RidgeScorer):
@@ -92,15 +75,12 @@ class ImplicitScorer(RidgeScorer):
 
     def user_vector(self, items: np.ndarray, ratings: np.ndarray) -> np.ndarray:
         implied = rows_of(self.implicit, items).sum(axis=0) / max(len(items), 1) ** 0.5
-        user = super().user_vector(
-            items, ratings - rows_of(self.table, items)[:, FACTORS:] @ implied
-        )
+        explained = rows_of(self.table, items)[:, FACTORS:] @ implied
+        user = super().user_vector(items, ratings - explained)
         user[FACTORS:] += implied
         return user
 
 
 _GRID = {"factors": (20, 100), "epochs": (20, 60), "regularisation": (0.02, 0.1, 0.2)}
 METHOD = Method(SvdSettings, fit, RidgeScorer, grid=_GRID)
-PLUS_PLUS = Method(
-    SvdppSettings, fit_plus_plus, ImplicitScorer, grid={"regularisation": (0.02, 0.1)}
-)
+PLUS_PLUS = Method(SvdppSettings, fit, ImplicitScorer, grid={"regularisation": (0.02, 0.1)})

@@ -62,8 +62,7 @@ class Trainset(surprise.Trainset):
     def knows_user(self, user: int) -> bool:
         return user >= 0
 
-    def knows_item(self, item: int) -> bool:
-        return item >= 0
+    knows_item = knows_user
 
     def table(self, offsets: np.ndarray | float, factors: np.ndarray) -> np.ndarray:
         """Item rows from Surprise's. An item outside the sample gets its shrunk mean alone."""

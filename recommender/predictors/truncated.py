@@ -8,15 +8,19 @@ matrix X, with x_ui = r_ui − μ_u, stays sparse. With V its k leading right si
 An unknown item gets the user's mean, and an unknown user the overall mean.
 """
 
+from typing import Any
+
 import numpy as np
 
 from matinee.recommender.predictors.base import Fit, Method, Ratings, rows_of
-from matinee.recommender.predictors.decomposition import right_vectors
 from matinee.recommender.predictors.linear import FACTORS, LinearScorer, new_table
-from matinee.recommender.predictors.settings import Factors, PredictorSettings
+from matinee.recommender.predictors.settings import Factors, MethodSettings
+
+# ARPACK needs room beyond the vectors asked for, and small matrices are quicker dense.
+_SMALL_SIDE = 64
 
 
-class TruncatedSvdSettings(PredictorSettings, frozen=True):
+class TruncatedSvdSettings(MethodSettings, frozen=True):
     factors: Factors = 5
 
 
@@ -36,6 +40,23 @@ class ProjectionScorer(LinearScorer):
         mean = ratings.mean() if len(ratings) else self.mean
         projection = (ratings - mean) @ rows_of(self.table, items)[:, FACTORS:]
         return np.array([1, mean - self.mean, *projection], np.float32)
+
+
+def right_vectors(matrix: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The k largest singular values, and their vectors as columns. Zeros pad a lower rank."""
+    from scipy.sparse.linalg import svds
+
+    values, vectors = np.zeros(k), np.zeros((matrix.shape[1], k))
+    if not matrix.count_nonzero():
+        return values, vectors
+    if min(matrix.shape) > max(k + 1, _SMALL_SIDE):
+        start = np.random.default_rng(0).normal(size=min(matrix.shape))
+        _, found, rows = svds(matrix, k, v0=start, tol=1e-4, return_singular_vectors="vh")
+    else:
+        _, found, rows = np.linalg.svd(matrix.toarray(), full_matrices=False)
+    kept = np.argsort(-found)[: min(k, np.count_nonzero(found > 1e-6 * found.max()))]
+    values[: len(kept)], vectors[:, : len(kept)] = found[kept], rows[kept].T
+    return values, vectors
 
 
 METHOD = Method(TruncatedSvdSettings, fit, ProjectionScorer, grid={"factors": (2, 5, 10, 20)})

@@ -8,11 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matinee.recommender.comparison import genres, jobs, metrics, study
+from matinee.recommender.comparison import jobs, metrics, study
 from matinee.recommender.comparison.data import Plan, standing_ratings
 from matinee.recommender.comparison.runner import Machine
 from matinee.recommender.predictors.base import Ratings
-from matinee.recommender.predictors.grouping import timelines
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.event_table import EventTable
@@ -76,17 +75,17 @@ def test_precision_and_recall_at_ten():
 
 
 def test_genre_relevance():
-    rated = [["Drama", "War"], ["Drama", "Action"], [genres.NO_GENRE]]
+    rated = [["Drama", "War"], ["Drama", "Action"], [metrics.NO_GENRE]]
     unrated = [["Action"]] * 6 + [["Drama", "War"]] * 20 + [["Drama", "Action", "War"]] * 4
     films = [Item(str(n), attributes={"genres": g}) for n, g in enumerate(rated + unrated)]
-    assert genres.favourites(map(genres.genres_of, films[:3])) == {"Drama", "Action"}
+    assert metrics.favourites(map(metrics.genres_of, films[:3])) == {"Drama", "Action"}
 
     class InCatalogueOrder:
         def predict(self, history, items):
             return -items, None
 
     train = replace(rows([0] * 3, [3] * 3), n_items=len(films), catalogue=films)
-    assert genres.score(InCatalogueOrder(), train, timelines(train), 20, 0) == pytest.approx(
+    assert metrics.genre_metrics(InCatalogueOrder(), train, 20, 0) == pytest.approx(
         {"genre_precision": 6 / 15, "genre_recall": 6 / 10, "genre_f1": 0.48}
     )
 

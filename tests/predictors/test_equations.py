@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from matinee.recommender.numeric import mlp
 from matinee.recommender.predictors import linear, registry, rsvd
 from matinee.recommender.predictors.ensemble import gaussian_process, layout
-from matinee.recommender.predictors.ensemble.features import features
+from matinee.recommender.predictors.ensemble.network import features
 from matinee.recommender.predictors.grouping import group, timelines
 from tests.predictors.samples import matrices, planted, scorer_of, settings
 

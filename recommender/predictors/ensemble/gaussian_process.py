@@ -56,13 +56,6 @@ def kernels(left: Points, right: Points) -> Iterator[np.ndarray]:
         yield np.exp(np.maximum(gaps / -scale, -30))
 
 
-def covariance(weights: np.ndarray, points: Points) -> np.ndarray:
-    total = np.eye(len(points.times), dtype=np.float32) * weights[-1]
-    for part, weight in zip(kernels(points, points), weights[:-1], strict=True):
-        total += weight * part
-    return total
-
-
 def learn_weights(users: list[tuple[Points, np.ndarray]]) -> np.ndarray:
     """The weights, noise last, that make these users' residuals likeliest.
 

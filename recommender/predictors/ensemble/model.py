@@ -2,7 +2,7 @@
 
 1. `items` describes each item: bias, factors, audience and attributes.
 2. `gaussian_process` predicts a user's rating from their other ratings, by item and by time.
-3. `network` corrects that from `features`. It learns on ratings that steps 1 and 2 did not see:
+3. `network` corrects that from its features. It learns on ratings that steps 1 and 2 did not see:
    each fold in turn, and the latest ratings, since a service is asked about the future.
 
 An unknown item is predicted from its attributes, and an unknown user from the item alone.
@@ -15,26 +15,18 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from matinee.recommender.predictors.base import (
-    Fit,
-    LoadedArrays,
-    Method,
-    RatingHistory,
-    Ratings,
-    Scorer,
-    rows_of,
-)
+from matinee.recommender.predictors import base
+from matinee.recommender.predictors.base import Fit, LoadedArrays, Method, Ratings, Scorer
 from matinee.recommender.predictors.ensemble import gaussian_process, layout, network
-from matinee.recommender.predictors.ensemble.features import features
 from matinee.recommender.predictors.ensemble.gaussian_process import Points
 from matinee.recommender.predictors.grouping import timelines
-from matinee.recommender.predictors.settings import Factors, PredictorSettings, Seed
+from matinee.recommender.predictors.settings import Factors, MethodSettings, Seed
 
 # Enough held-out ratings for the network, and pairs of them for the kernels' weights.
 STACKED_RATINGS, PAIRS, LONGEST = 150_000, 2_000_000, 150
 
 
-class EnsembleSettings(PredictorSettings, frozen=True):
+class EnsembleSettings(MethodSettings, frozen=True):
     factors: Factors = 30
     folds: Annotated[int, Meta(ge=2, le=20)] = 5
     seed: Seed = 0
@@ -53,13 +45,16 @@ def fit(ratings: Ratings, settings: EnsembleSettings) -> Fit:
         rows = encoder.rows(kept)
         if weights is None:
             weights = gaussian_process.learn_weights(list(_residuals(rows, targets, random)))
-        found += _examples(weights, rows, kept, targets, random)
+        known, wanted, count = timelines(kept), timelines(targets), 0
+        for user in random.permutation(np.flatnonzero(targets.user_counts)):
+            past, future = known.history(user), wanted.history(user)
+            rated, unseen = (Points(rows[part.items], part.times) for part in (past, future))
+            found.append((network.features(weights, rated, past.ratings, unseen), future.ratings))
+            if (count := count + len(future.items)) > STACKED_RATINGS:
+                break
     assert weights is not None
-    arrays = {
-        "rows": encoder.rows(standard),
-        "weights": weights,
-        "deviation": np.array([ratings.spread]),
-    }
+    rows, deviation = encoder.rows(standard), np.array([ratings.spread])
+    arrays = {"rows": rows, "weights": weights, "deviation": deviation}
     if found:
         inputs, z = map(np.concatenate, zip(*found, strict=True))
         arrays |= network.train(inputs, z, random)
@@ -88,22 +83,6 @@ def _residuals(
             return
 
 
-def _examples(
-    weights: np.ndarray,
-    rows: np.ndarray,
-    kept: Ratings,
-    targets: Ratings,
-    random: np.random.Generator,
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    known, wanted, count = timelines(kept), timelines(targets), 0
-    for user in random.permutation(np.flatnonzero(targets.user_counts)):
-        past, future = known.history(user), wanted.history(user)
-        rated, unseen = (Points(rows[part.items], part.times) for part in (past, future))
-        yield features(weights, rated, past.ratings, unseen), future.ratings
-        if (count := count + len(future.items)) > STACKED_RATINGS:
-            return
-
-
 class EnsembleScorer(Scorer):
     def __init__(self, model: LoadedArrays) -> None:
         super().__init__(model)
@@ -112,14 +91,14 @@ class EnsembleScorer(Scorer):
         self.rows = model.by_item("rows", 0)
 
     def _estimate(
-        self, history: RatingHistory, items: np.ndarray, times: np.ndarray
+        self, history: base.RatingHistory, items: np.ndarray, times: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         z = np.zeros(len(items))
         if len(items):
-            rated = Points(rows_of(self.rows, history.items), history.times)
-            targets = Points(rows_of(self.rows, items), times)
+            rated = Points(base.rows_of(self.rows, history.items), history.times)
+            targets = Points(base.rows_of(self.rows, items), times)
             given, weights = (history.ratings - self.mean) / self.deviation, self.arrays["weights"]
-            z = network.predict(self.arrays, features(weights, rated, given, targets))
+            z = network.predict(self.arrays, network.features(weights, rated, given, targets))
         return self.mean + self.deviation * z, self._is_cold_start(history, items)
 
 

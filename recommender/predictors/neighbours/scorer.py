@@ -15,35 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matinee.recommender.predictors.base import (
-    Fit,
-    LoadedArrays,
-    RatingHistory,
-    Ratings,
-    Scorer,
-    rows_of,
-)
+from matinee.recommender.predictors import base
+from matinee.recommender.predictors.base import LoadedArrays, RatingHistory, Ratings, Scorer
 from matinee.recommender.predictors.baseline import BaselineSettings
 from matinee.recommender.predictors.grouping import Groups, by_item, group
 from matinee.recommender.predictors.neighbours import votes
-from matinee.recommender.predictors.neighbours.votes import NeighbourRule
-from matinee.recommender.predictors.settings import PredictorSettings
-from matinee.recommender.schema.errors import BadInput
+from matinee.recommender.predictors.neighbours.votes import Neighbourhood, NeighbourRule
 
-# The first query after any event regroups all the ratings.
-MAX_RATINGS = 5_000_000
-EVERY_NEIGHBOUR = 2**31
 BIASES = BaselineSettings()
-
-
-def fit(ratings: Ratings, _: PredictorSettings) -> Fit:
-    """There is nothing to learn, so this only checks the size."""
-    if len(ratings) > MAX_RATINGS:
-        raise BadInput(
-            f"neighbour methods take up to {MAX_RATINGS:,} ratings, not {len(ratings):,}; "
-            "use rsvd or ensemble"
-        )
-    return Fit({})
 
 
 class Moments(NamedTuple):
@@ -64,15 +43,19 @@ class Moments(NamedTuple):
         return cls(mean, np.where(deviation > 0, deviation, whole.spread), norm)
 
 
+def _user_biases(users: np.ndarray, excess: np.ndarray, count: int) -> np.ndarray:
+    counts = np.bincount(users, minlength=count)
+    return np.bincount(users, excess, count) / (BIASES.user_regularisation + counts)
+
+
 class NeighbourScorer(Scorer):
     def __init__(
         self, model: LoadedArrays, rule: NeighbourRule, by: str, centring: str = "none"
     ) -> None:
         super().__init__(model)
         self.profiles, self.rule, self.by, self.centring = model.profiles, rule, by, centring
-        self.offsets = np.array([self.mean])
-        if "offsets" in model.arrays:
-            self.offsets = model.by_item("offsets", self.mean)
+        biased = "offsets" in model.arrays
+        self.offsets = model.by_item("offsets", self.mean) if biased else np.array([self.mean])
         self._merges: int | None = None
 
     def _refresh(self) -> None:
@@ -87,19 +70,12 @@ class NeighbourScorer(Scorer):
         raters = by_item(ratings)
         user, value = raters.others, raters.values
         item = np.repeat(np.arange(n_items), ratings.item_counts)
-        baselines = self._user_biases(user, item, value, n_users)[user] + rows_of(
-            self.offsets, item
-        )
+        offsets = base.rows_of(self.offsets, item)
+        baselines = _user_biases(user, value - offsets, n_users)[user] + offsets
         centre, spread = self._centre(self._users, user, baselines)
         self._deviations = (value - centre) / spread
         self._raters = raters._replace(values=self._compared(value, baselines))
         self._merges = merges
-
-    def _user_biases(
-        self, users: np.ndarray, items: np.ndarray, values: np.ndarray, count: int
-    ) -> np.ndarray:
-        excess = np.bincount(users, values - rows_of(self.offsets, items), count)
-        return excess / (BIASES.user_regularisation + np.bincount(users, minlength=count))
 
     def _centre(
         self, moments: Moments, rows: np.ndarray, baselines: np.ndarray
@@ -125,9 +101,9 @@ class NeighbourScorer(Scorer):
         )
         first = np.zeros(len(own), np.int32)
         user = Moments.of(first, history.ratings, 1, self._all)
-        bias = self._user_biases(first, history.items, history.ratings, 1)[0]
-        baselines = bias + rows_of(self.offsets, history.items)
-        expected = bias + rows_of(self.offsets, items)
+        offsets = base.rows_of(self.offsets, history.items)
+        bias = _user_biases(first, history.ratings - offsets, 1)[0]
+        baselines, expected = bias + offsets, bias + base.rows_of(self.offsets, items)
 
         if self.by == "item" and self.rule.metric != votes.SLOPE:
             centre, spread = self._centre(self._items, targets, expected)
@@ -136,16 +112,13 @@ class NeighbourScorer(Scorer):
         if self.by == "user":
             compared = self._compared(history.ratings, baselines)
             one = Groups(np.array([0, len(own)]), own, compared, history.times)
-            vote = votes.by_users(
-                self.rule, one, self._raters, self._deviations, self._users.norm,
-                float(user.norm[0]), targets,
-            )  # fmt: skip
+            known = Neighbourhood(one, user.norm, self._raters, self._users.norm, self._deviations)
+            vote = votes.by_users(self.rule, known, targets)
         else:
             own_centre, own_spread = self._centre(self._items, own, baselines)
             deviations, norms = (history.ratings - own_centre) / own_spread, self._items.norm
-            vote = votes.by_items(
-                self.rule, self._shared(own), self._raters, deviations, norms, norms[own], targets
-            )
+            known = Neighbourhood(self._shared(own), norms[own], self._raters, norms, deviations)
+            vote = votes.by_items(self.rule, known, targets)
         return centre + spread * np.nan_to_num(vote), np.isnan(vote)
 
     def _shared(self, items: np.ndarray) -> Groups:

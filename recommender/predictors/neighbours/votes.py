@@ -30,27 +30,32 @@ SUMS = 9
 class NeighbourRule(NamedTuple):
     metric: int
     k: int
-    threshold: float  # a neighbour's similarity must exceed this
-    time_unit_ms: float  # 0 turns the time factor off
+    threshold: float = 0.0  # a neighbour's similarity must exceed this
+    time_unit_ms: float = 0.0  # 0 turns the time factor off
+
+
+class Neighbourhood(NamedTuple):
+    """The ratings that one user's predictions are made from.
+
+    By user, `own` is the user as one group, and `deviations` is aligned with `raters.values`.
+    By item, `own` is everyone's ratings of the user's items, by user. Those items are numbered by
+    their place in `deviations` and `own_norms`. Slope One writes its own deviations there.
+    """
+
+    own: Groups
+    own_norms: np.ndarray
+    raters: Groups
+    norms: np.ndarray  # of every user, or by item of every item
+    deviations: np.ndarray
 
 
 @kernel
-def by_users(
-    rule: NeighbourRule,
-    own: Groups,
-    raters: Groups,
-    deviations: np.ndarray,
-    user_norms: np.ndarray,
-    own_norm: float,
-    targets: np.ndarray,
-) -> np.ndarray:
-    """For each target, the mean deviation of its raters nearest to the user; NaN with none.
-
-    `own` is the user as one group, and `deviations` is aligned with `raters.values`.
-    """
-    sums = np.empty((len(user_norms), SUMS))
+def by_users(rule: NeighbourRule, known: Neighbourhood, targets: np.ndarray) -> np.ndarray:
+    """For each target, the mean deviation of its raters nearest to the user; NaN with none."""
+    own, own_norms, raters, norms, deviations = known
+    sums = np.empty((len(norms), SUMS))
     similarities, of_raters = np.empty(len(sums)), np.empty(len(sums))
-    _compare(rule, own, np.int64(0), own_norm, raters, user_norms, sums, similarities)
+    _compare(rule, own, np.int64(0), own_norms[0], raters, norms, sums, similarities)
     votes = np.empty(len(targets))
     for n in range(len(targets)):
         first, last = raters.starts[targets[n]], raters.starts[targets[n] + 1]
@@ -61,28 +66,17 @@ def by_users(
 
 
 @kernel
-def by_items(
-    rule: NeighbourRule,
-    shared: Groups,
-    raters: Groups,
-    deviations: np.ndarray,
-    item_norms: np.ndarray,
-    own_norms: np.ndarray,
-    targets: np.ndarray,
-) -> np.ndarray:
-    """For each target, the mean deviation of the user's items nearest to it; NaN with none.
-
-    `shared` holds everyone's ratings of the user's items, by user. Those items are numbered by
-    their place in `deviations` and `own_norms`. Slope One writes its own deviations there.
-    """
+def by_items(rule: NeighbourRule, known: Neighbourhood, targets: np.ndarray) -> np.ndarray:
+    """For each target, the mean deviation of the user's items nearest to it; NaN with none."""
+    own, own_norms, raters, norms, deviations = known
     sums, similarities = np.empty((len(own_norms), SUMS)), np.empty(len(own_norms))
     votes = np.empty(len(targets))
     for n in range(len(targets)):
         item = np.int64(targets[n])
-        _compare(rule, raters, item, item_norms[item], shared, own_norms, sums, similarities)
+        _compare(rule, raters, item, norms[item], own, own_norms, sums, similarities)
         if rule.metric == SLOPE:
-            for own in range(len(sums)):
-                deviations[own] = sums[own, TERM] / sums[own, N]
+            for place in range(len(sums)):
+                deviations[place] = sums[place, TERM] / sums[place, N]
         votes[n] = _vote(rule, similarities, deviations)
     return votes
 
@@ -100,9 +94,7 @@ def _compare(
 ) -> None:
     """The similarities of one group of `source`. `reverse` is the inverted index of the others."""
     metric, unit = rule.metric, rule.time_unit_ms
-    for row in range(len(sums)):
-        for column in range(SUMS):
-            sums[row, column] = 0
+    sums.fill(0)
     for place in range(source.starts[group], source.starts[group + 1]):
         link, x, time = source.others[place], np.float64(source.values[place]), source.times[place]
         for pair in range(np.uint64(reverse.starts[link]), np.uint64(reverse.starts[link + 1])):
