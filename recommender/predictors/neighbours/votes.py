@@ -94,7 +94,9 @@ def _compare(
 ) -> None:
     """The similarities of one group of `source`. `reverse` is the inverted index of the others."""
     metric, unit = rule.metric, rule.time_unit_ms
-    sums.fill(0)
+    for row in range(len(sums)):
+        for column in range(SUMS):
+            sums[row, column] = 0
     for place in range(source.starts[group], source.starts[group + 1]):
         link, x, time = source.others[place], np.float64(source.values[place]), source.times[place]
         for pair in range(np.uint64(reverse.starts[link]), np.uint64(reverse.starts[link + 1])):
