@@ -66,7 +66,36 @@ def row_scale(item: Any) -> float:
 
 
 @kernel
-def start(accumulator: Accumulator, line: np.ndarray, takes_off: np.ndarray) -> None:
+def gather(
+    sums: Accumulator,
+    tables: Tables,
+    values: Vectors,
+    titles: Vectors,
+    line: np.ndarray,
+    user: int,
+    seeds: np.ndarray,
+    weights: np.ndarray,
+    takes_off: np.ndarray,
+    marks: np.ndarray,
+    stamp: int,
+    user_slots: np.ndarray,
+) -> int:
+    """Sum every channel, and return the number of neighbours. The seeds' rows must be cached.
+
+    It is one call, since after each call a second thread may have to wait for the GIL.
+    """
+    _start(sums, line, takes_off)
+    for seed in range(len(seeds)):
+        _add_row(sums, tables.items[seeds[seed].item], tables.rows[seeds[seed].item], weights[seed])
+    neighbours = _close_taken(sums, line, takes_off, marks, stamp)
+    _add_peers(sums, tables, user, seeds, weights, user_slots)
+    for vectors, channel in (values, RARE), (titles, TITLE):
+        _add_rare(sums, vectors, seeds, weights, channel)
+    return neighbours
+
+
+@kernel
+def _start(accumulator: Accumulator, line: np.ndarray, takes_off: np.ndarray) -> None:
     """Clear the last user's sums, and note what this one has seen without taking it off."""
     slots, met, sums, _ = accumulator
     for slot in range(1, accumulator.size[0] + 1):
@@ -81,16 +110,6 @@ def start(accumulator: Accumulator, line: np.ndarray, takes_off: np.ndarray) -> 
             slot, size = _slot_of(slots, met, size, event.item)
             sums[slot, SEEN] = event.weight / np.sqrt(1.0 + k)
     accumulator.size[0] = size
-
-
-@kernel(fastmath={"contract"})
-def add_rows(
-    accumulator: Accumulator, tables: Tables, seeds: np.ndarray, weights: np.ndarray
-) -> None:
-    """The seeds' rows must be cached."""
-    for seed in range(len(seeds)):
-        item = seeds[seed].item
-        _add_row(accumulator, tables.items[item], tables.rows[item], weights[seed])
 
 
 @kernel(fastmath={"contract"}, _nrt=False)
@@ -122,7 +141,7 @@ def _add_row(
 
 
 @kernel(_nrt=False)
-def close_taken(
+def _close_taken(
     accumulator: Accumulator, line: np.ndarray, takes_off: np.ndarray, marks: np.ndarray, stamp: int
 ) -> int:
     """Close what the user has taken off. Returns how many items with evidence are new to them."""
@@ -136,7 +155,7 @@ def close_taken(
 
 
 @kernel
-def add_peers(
+def _add_peers(
     accumulator: Accumulator,
     tables: Tables,
     user: int,
@@ -197,7 +216,7 @@ def add_peers(
 
 
 @kernel(_nrt=False)
-def add_rare(
+def _add_rare(
     accumulator: Accumulator, vectors: Vectors, seeds: np.ndarray, weights: np.ndarray, channel: int
 ) -> None:
     """Add the items that share an uncommon value, such as a director, with the last few seeds."""

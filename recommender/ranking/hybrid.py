@@ -87,19 +87,21 @@ def score(
         user = ranker.read(*members[0], allowed)
         if not (user.neighbours or boosts or _has_content(ranker, user)):
             return None
-        if all(np.abs(boost).max() < _FAINT for boost in boosts.values()):
+        faint = not boosts or all(np.abs(boost).max() < _FAINT for boost in boosts.values())
+        if faint and len(ranker.item_facts.new_items):
             new, places = _new_items(ranker, user, allowed)
             wanted = np.concatenate((new, wanted))
         items = choose(ranker, user, wanted)
         described = [_described_for(ranker, model, user, items)]
+        total = described[0].logits.copy()
     else:
         items = _nominated(ranker, model, request, wanted)
         described = [
             _described_for(ranker, model, ranker.read(*member), items) for member in members
         ]
+        # The mean of logits is the geometric mean of chances: one member's low score counts most.
+        total = np.mean([each.logits for each in described], axis=0)
 
-    # The mean of logits is the geometric mean of chances: one member's low score counts most.
-    total = sum((each.logits for each in described[1:]), described[0].logits) / len(described)
     added = {}
     if boosts and len(items):
         # A boost grows with the spread of the logits, so that its effect stays the same.

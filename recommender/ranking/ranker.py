@@ -59,24 +59,18 @@ class Ranker:
 
         `user` is whose it is, or -1.
         """
-        tables, sums, takes_off = (
-            self.state.tables,
-            self.accumulator,
-            self.state.event_types.takes_off,
-        )
-        seeds = self.seeds(line)
-        cache_rows(tables, seeds.events["item"].copy())
-        evidence.start(sums, line, takes_off)
-        evidence.add_rows(sums, tables, *seeds)
+        state, seeds = self.state, self.seeds(line)
         self.stamp, self.filtered = self.stamp % 255 + 1, allowed is not None
         if self.stamp == 1:
             self.marks[:] = 0
         if allowed is not None:
             np.putmask(self.marks[: len(allowed)], ~allowed, self.stamp)
-        neighbours = evidence.close_taken(sums, line, takes_off, self.marks, self.stamp)
-        evidence.add_peers(sums, tables, user, *seeds, self._user_scratch)
-        evidence.add_rare(sums, self.content.values.vectors, *seeds, evidence.RARE)
-        evidence.add_rare(sums, self.content.titles.vectors, *seeds, evidence.TITLE)
+        cache_rows(state.tables, seeds.events["item"].copy())
+        sources = state.tables, self.content.values.vectors, self.content.titles.vectors
+        closing = state.event_types.takes_off, self.marks, self.stamp
+        neighbours = evidence.gather(
+            self.accumulator, *sources, line, user, *seeds, *closing, self._user_scratch
+        )
         return UserEvidence(line, seeds, neighbours)
 
     def seeds(self, line: np.ndarray) -> Seeds:
