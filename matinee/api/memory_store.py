@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
-import psutil
 
 from matinee.api.errors import bad_record
 from matinee.atomic_write import replacing
+from matinee.memory import available_memory
 from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.learning import train
 from matinee.recommender.live.applier import RecordApplier
@@ -98,7 +98,7 @@ class MemoryStore:
 
     def retrain(self) -> bool:
         state = self.engine.state
-        outcome = train(state, self.engine.model, psutil.virtual_memory().available)
+        outcome = train(state, self.engine.model, available_memory())
         if outcome.accepted:
             self.engine = Engine(state, self.engine.content, outcome.model)
             self.version += 1
