@@ -118,14 +118,12 @@ def read_catalogue(paths: list[Path], options: "FileOptions") -> "list[Item]":
 
 
 def _machine(jobs: int | None) -> "Machine":
-    import psutil
+    import joblib
 
     from matinee.memory import available_memory
     from matinee.recommender.comparison.runner import Machine
 
-    process, free = psutil.Process(), available_memory()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
-    return Machine(jobs or cores or 1, free, time.process_time)
+    return Machine(jobs or joblib.cpu_count(), available_memory(), time.process_time)
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """Threads for work that is mostly in kernels, which release the GIL."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
-CORES = min(os.cpu_count() or 1, 4)
+import joblib
+
+# Unlike the standard library's count, it follows a container's CPU limit.
+CORES: int = min(joblib.cpu_count(), 4)
 POOL = ThreadPoolExecutor(CORES)
