@@ -44,7 +44,8 @@ class Sweep:
         self._next_turn = time.monotonic() + min(1.0, seconds / _SHARE - seconds)
 
     def _start(self) -> None:
-        users = self._held.users.all()
+        # The latest visitors are the likeliest to read their lists before the pass ends.
+        users = self._serving.state.by_recency(self._held.users.all())
         # The first pass also removes lists that an older copy of Redis has brought back.
         self._users = users[self._serving.state.standing[users] > 0] if self.started else users
         self._items = self._held.items.all()

@@ -170,6 +170,10 @@ class State:
         line = self.timeline(user)
         return line["item"][self.event_types.takes_off[line["type"]]]
 
+    def by_recency(self, users: np.ndarray) -> np.ndarray:
+        """These users, with the latest to have had an event first."""
+        return users[np.argsort(-tables.last_times(self.tables, users))]
+
     def row(self, item: int) -> np.ndarray:
         return similarity.row(self.tables, item)
 

@@ -181,6 +181,16 @@ def records_of_users(tables: Tables, users: np.ndarray, whole: bool) -> tuple[np
     return records, lengths
 
 
+@kernel
+def last_times(tables: Tables, users: np.ndarray) -> np.ndarray:
+    """The time of each one's newest standing event, or 0."""
+    times = np.zeros(len(users), np.int64)
+    for index, user in enumerate(users):
+        if tables.standing[user]:
+            times[index] = tables.profiles[user][tables.standing[user] - 1].time
+    return times
+
+
 @kernel(inline="always")
 def listable(item: Any) -> bool:
     """Whether this ITEM may appear in a list. `listable.py_func` takes an array of them."""

@@ -60,6 +60,7 @@ def _toy_state() -> State:
     applier.apply(bundle(profiles.items()))
     applier.compacted("0", profiles[b"0"])
     state.cache_rows(1)
+    state.by_recency(np.arange(_USERS))
     return state
 
 

@@ -41,6 +41,18 @@ def test_a_pass_covers_each_list_of_its_shards_once(on_store, shard):
         assert finish_pass(sweep).users == users - {serving.state.users.numbers["u0"]}
 
 
+def test_a_pass_starts_with_the_users_who_were_active_last(on_store):
+    @on_store
+    async def check(store):
+        hours = {"early": 1, "latest": 9, "middle": 5, "returned": 0}
+        events = [rating(user, "a", 4, 1e9 + 3600 * hour) for user, hour in hours.items()]
+        await append(store, [*events, rating("returned", "b", 4, 1e9 + 3600 * 7)])
+        serving = (await load(store)).serving
+        sweep = Sweep(serving, ShardLists(store, serving, frozenset([0, 1]), 5), 7200)
+        order = [serving.state.users.ids[sweep.pop(1).users.pop()] for _ in hours]
+        assert order == ["latest", "returned", "middle", "early"]
+
+
 def test_new_events_wait_for_the_period_and_a_new_model_does_not(on_store):
     @on_store
     async def check(store):
