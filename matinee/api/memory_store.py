@@ -3,6 +3,7 @@
 import gzip
 import struct
 import time
+import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -99,6 +100,8 @@ class MemoryStore:
     def retrain(self) -> bool:
         state = self.engine.state
         outcome = train(state, self.engine.model, available_memory())
+        for reason in outcome.left_out:
+            warnings.warn(reason, stacklevel=3)
         if outcome.accepted:
             self.engine = Engine(state, self.engine.content, outcome.model)
             self.version += 1

@@ -19,6 +19,7 @@ from matinee.recommender.live.state import State
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import Arrays, Ratings
 from matinee.recommender.ranking.model import DEFAULT
+from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.events import LIKED_WEIGHT
 from matinee.recommender.serving.engine import Engine
 from matinee.recommender.serving.model import TrainedModel
@@ -37,6 +38,8 @@ class TrainingOutcome:
     # NDCG@10 of `new`, `current` and `trending`. Without `current` if it has seen those events.
     scores: dict[str, float]
     signal_weights: dict[str, float]
+    # Why each configured predictor that the model lacks could not be fitted.
+    left_out: list[str]
 
 
 def train(
@@ -55,7 +58,7 @@ def train(
 
     replay.advance(recent)
     ids = list(state.items.ids)
-    early = TrainedModel(ids, _predictors(replay.state, registry.DEFAULTS), DEFAULT, 0)
+    early = TrainedModel(ids, _predictors(replay.state, registry.DEFAULTS)[0], DEFAULT, 0)
     unlearned = Engine(replay.state, replay.content, early)
     samples = collect(replay, unlearned.ranker, _picks(replay, shares, recent, held, _MOST_PICKS))
     learned = len(samples.x) >= _FEWEST_SAMPLES
@@ -84,12 +87,14 @@ def train(
     else:
         del gains["current"]
 
-    predictors = _predictors(state, registry.fitted_names(state.model_config), free_memory)
+    names = registry.fitted_names(state.model_config)
+    predictors, left_out = _predictors(state, names, free_memory)
     model = TrainedModel(ids, predictors, ranking_model, int(times.max(initial=0)))
     scores = {name: float(values.mean()) for name, values in gains.items() if len(values)}
     accepted, verdict = _verdict(model, gains, users)
     signals = network.signal_shares(ranking_model, samples)
-    return TrainingOutcome(model, accepted, "; ".join([verdict, *notes]), scores, signals)
+    reason = "; ".join([verdict, *notes, *left_out])
+    return TrainingOutcome(model, accepted, reason, scores, signals, left_out)
 
 
 def _verdict(
@@ -121,7 +126,18 @@ def _picks(replay: Replay, shares: np.ndarray, start: int, end: int, most: int) 
     return np.sort(random.permutation(found)[:most])
 
 
-def _predictors(state: State, names: Iterable[str], memory: int | None = None) -> dict[str, Arrays]:
+def _predictors(
+    state: State, names: Iterable[str], memory: int | None = None
+) -> tuple[dict[str, Arrays], list[str]]:
+    """Those that could be fitted, and why the others could not. Ranking needs the defaults."""
     sizes = len(state.users), len(state.items)
     ratings = Ratings(*state.stars(), *sizes, state.scale, state.catalogue)
-    return {name: registry.train(name, ratings, state.model_config, memory) for name in names}
+    fitted, left_out = {}, []
+    for name in names:
+        try:
+            fitted[name] = registry.train(name, ratings, state.model_config, memory)
+        except BadInput as error:
+            if name in registry.DEFAULTS:
+                raise
+            left_out.append(f"`{name}` was left out: {error}")
+    return fitted, left_out

@@ -192,7 +192,7 @@ class Engine:
                 "restart, and run `matinee retrain`"
             )
         raise MatineeError(
-            f"no model has `{method}` yet; run `matinee retrain`, or wait for the trainer"
+            f"no model has `{method}` yet; run `matinee retrain`, which says if it is left out"
         )
 
     def _load(self, model: TrainedModel) -> None:

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 from matinee.recommender.learning import network, train, validation
 from matinee.recommender.learning.replay import replay_of
 from matinee.recommender.learning.samples import collect
+from matinee.recommender.predictors import registry
 from matinee.recommender.ranking import features as f
 from matinee.recommender.ranking.model import DEFAULT, linear_model
 from matinee.recommender.ranking.ranker import Ranker
-from matinee.recommender.schema.errors import MatineeError
+from matinee.recommender.schema.errors import BadInput, MatineeError
 from matinee.recommender.serving.model import TrainedModel
 from tests.ranking.worlds import GENRES, MINUTE, START, World, fans, films
 
@@ -55,6 +56,22 @@ def test_a_ranking_model_that_is_not_finite_never_serves(monkeypatch, events):
     monkeypatch.setattr(network, "fit", lambda samples: linear_model(f.DEFAULTS * np.nan))
     outcome = train(World(events).state, None)
     assert not outcome.accepted and "not finite" in outcome.reason
+
+
+def test_a_predictor_too_large_for_the_data_does_not_stop_training(monkeypatch, events):
+    def refuse(name, needed, available):
+        if name == refused:
+            raise BadInput("too large")
+
+    monkeypatch.setattr(registry, "require_memory", refuse)
+    state, refused = World(events).state, "slope-one"
+    state.model_config = replace(state.model_config, methods=["slope-one", "baseline"])
+    outcome = train(state, None, free_memory=1)
+    assert outcome.accepted and "`slope-one` was left out: too large" in outcome.reason
+    assert set(outcome.model.predictors) == {*registry.DEFAULTS, "baseline"}
+    refused = "svd"
+    with pytest.raises(BadInput, match="too large"):
+        train(state, None, free_memory=1)
 
 
 def test_noise_is_not_clearly_worse():
