@@ -57,7 +57,7 @@ def sasl(broker, secure_listeners, certificates):
     }
 
 
-def connect(**settings):
+def connect_kafka(**settings):
     asyncio.run(kafka_address(load_settings(**settings)).check_connection())
 
 
@@ -105,10 +105,10 @@ def test_scram_and_client_certificates_let_us_in(broker, sasl, secure_listeners,
     done(admin.alter_user_scram_credentials([user]))
     mutual = {"kafka": secure_listeners["SSL"], "kafka_ca_file": sasl["kafka_ca_file"]}
     with pytest.raises(MatineeError):
-        connect(**mutual)
+        connect_kafka(**mutual)
     own = {f"kafka_{kind}_file": str(certificates / "own.pem") for kind in ("cert", "key")}
-    connect(**mutual, **own)
-    connect(**sasl | {"kafka_username": "scram", "kafka_sasl_mechanism": "SCRAM-SHA-512"})
+    connect_kafka(**mutual, **own)
+    connect_kafka(**sasl | {"kafka_username": "scram", "kafka_sasl_mechanism": "SCRAM-SHA-512"})
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_scram_and_client_certificates_let_us_in(broker, sasl, secure_listeners,
 )
 def test_kafka_names_what_is_wrong(sasl, change, cause, retried):
     with pytest.raises(MatineeError, match=cause) as caught:
-        connect(**sasl | change)
+        connect_kafka(**sasl | change)
     assert isinstance(caught.value, Unavailable) == retried
     assert PASSWORD not in str(caught.value)
 
