@@ -24,6 +24,8 @@ HOURS = 2**21  # to the year 2209
 _OLDEST_AGE = 2**18  # 30 years
 _TRENDING_DECAY = TREND_DAYS.index(3)
 _YEAR_LAG_DAYS = 30
+# A shift, and unsigned division, spare numba its corrections for negative numbers.
+_BITS = ONE.bit_length() - 1
 
 
 @cache
@@ -34,26 +36,27 @@ def decay_table() -> np.ndarray:
 
 @kernel(inline="always")
 def _hour(time: int) -> int:
-    return min(time // HOUR_MS, HOURS - 1)
+    return min(np.int64(np.uint64(time) // np.uint64(HOUR_MS)), HOURS - 1)
 
 
 @kernel(inline="always")
 def active_age(now: int, days: np.ndarray, time: int) -> int:
     """The hours from a time until now, less those of the days with no events."""
     hour = _hour(time)
-    return now - hour - 24 * days[hour // 24].empty_since if hour < now else 0
+    return now - hour - 24 * days[np.uint32(hour) // np.uint32(24)].empty_since if hour < now else 0
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _add(
     trends: np.ndarray, decay: np.ndarray, days: np.ndarray, now: int, event: Any, sums: tuple
 ) -> None:
     sign, plain, trusted = sums
+    item, hour = np.uint32(event.item), min(_hour(event.time), now)
+    age = np.uint32(min(now - hour, _OLDEST_AGE - 1))
+    trends[item, TRENDING] += sign * (plain * decay[age, _TRENDING_DECAY] >> _BITS)
     age = np.uint32(min(active_age(now, days, event.time), _OLDEST_AGE - 1))
     for span in range(len(TREND_DAYS)):
-        trends[event.item, span] += sign * (trusted * decay[age, span] // ONE)
-    age = np.uint32(min(max(now - _hour(event.time), 0), _OLDEST_AGE - 1))
-    trends[event.item, TRENDING] += sign * (plain * decay[age, _TRENDING_DECAY] // ONE)
+        trends[item, span] += sign * (trusted * decay[age, span] >> _BITS)
 
 
 @kernel
