@@ -35,7 +35,7 @@ def decay_table() -> np.ndarray:
 
 
 @kernel(inline="always")
-def _hour(time: int) -> int:
+def _hour(time: int) -> Any:
     return min(np.int64(np.uint64(time) // np.uint64(HOUR_MS)), HOURS - 1)
 
 
