@@ -37,7 +37,7 @@ def collect(replay: Replay, ranker: Ranker, positions: np.ndarray) -> TrainingSa
         if not len(line):
             continue
         ranker.refresh()
-        evidence = ranker.read(line, user)
+        evidence = ranker.read(line)
         if not evidence.neighbours:
             continue
         items = choose(ranker, evidence)

@@ -165,6 +165,10 @@ class State:
     def timeline(self, user: int) -> np.ndarray:
         return tables.timeline(self.tables, user)
 
+    def timeline_of(self, user: str) -> np.ndarray:
+        number = self.users.numbers.get(user)
+        return tables.NO_EVENTS if number is None else self.timeline(number)
+
     def taken_off(self, user: int) -> np.ndarray:
         """The items that may not be on the user's lists."""
         line = self.timeline(user)

@@ -19,7 +19,7 @@ TRENDING = len(TREND_DAYS)
 CHANGES_KEPT = 1024
 
 # Records that remove or redirect others have a rank below every event's.
-UNRATE_RANK, FORGET_RANK, MERGE_RANK = -1, -2, -3
+UNRATE_RANK, FORGET_RANK, MERGE_RANK, LINK_RANK = -1, -2, -3, -4
 
 # (time, recorded, partition, offset) orders records. `rating` is NaN without stars.
 RECORD = np.dtype(
@@ -36,6 +36,7 @@ RECORD = np.dtype(
     ],
     align=True,
 )
+NO_EVENTS = np.zeros(0, RECORD)
 # `empty_since` counts the days with no events between this one and now.
 DAY = np.dtype([("events", "i4"), ("empty_since", "i4")])
 RATER = np.dtype([("time", "i8"), ("user", "i4")])

@@ -7,22 +7,16 @@ import numpy as np
 from matinee.recommender.content.filters import where
 from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.live.state import State
-from matinee.recommender.live.tables import HOUR_MS, RECORD
+from matinee.recommender.live.tables import HOUR_MS, NO_EVENTS, RECORD
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.query import Query
 
-NO_EVENTS = np.zeros(0, RECORD)
 NO_ITEMS = np.zeros(0, np.int32)
-
-
-class UserTimeline(NamedTuple):
-    line: np.ndarray
-    user: int  # -1 for a visitor
 
 
 class RequestContext(NamedTuple):
     query: Query
-    members: list[UserTimeline]  # those who have events
+    members: list[np.ndarray]  # the timelines of those who have events
     allowed: np.ndarray | None = None  # the items that pass `where`, if there is one
     excluded: np.ndarray = NO_ITEMS
     like: np.ndarray = NO_ITEMS  # one item, if there is one
@@ -36,28 +30,22 @@ class RequestContext(NamedTuple):
     def taken(self, state: State) -> np.ndarray:
         takes_off = state.event_types.takes_off
         return np.concatenate(
-            [NO_ITEMS, *(line["item"][takes_off[line["type"]]] for line, _ in self.members)]
+            [NO_ITEMS, *(line["item"][takes_off[line["type"]]] for line in self.members)]
         )
-
-
-def members_of(state: State, user: int) -> list[UserTimeline]:
-    """The user's timeline, if they have one."""
-    line = state.timeline(user) if user >= 0 else NO_EVENTS
-    return [UserTimeline(line, user)] if len(line) else []
 
 
 def of_query(content: ContentIndex, query: Query) -> RequestContext:
     """A visitor's ratings are the newest events of the one user named, or else join the group."""
     state, users = content.state, query.members
-    members = [m for name in users for m in members_of(state, state.users.numbers.get(name, -1))]
+    members = [line for line in map(state.timeline_of, users) if len(line)]
     if len(visitor := _visitor(state, query.ratings)):
-        line, user = members.pop() if members and len(users) == 1 else (NO_EVENTS, -1)
+        line = members.pop() if members and len(users) == 1 else NO_EVENTS
         if len(line):
             visitor["time"] = max(visitor["time"][0], line["time"][-1] + 1)
             visitor = np.concatenate(
                 (line[~np.isin(line["item"], visitor["item"])], visitor), dtype=RECORD
             )
-        members.append(UserTimeline(visitor, user))
+        members.append(visitor)
     excluded = state.items.find(map(str, query.exclude)) if query.exclude else NO_ITEMS
     like = NO_ITEMS if query.like is None else np.array([content.find(str(query.like))], np.int32)
     if len(like) and like[0] < 0:

@@ -12,22 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from matinee.recommender.content.vectors import Vectors
-from matinee.recommender.live.influence import share
-from matinee.recommender.live.tables import ONE, Tables, place
-from matinee.recommender.live.trends import active_age
+from matinee.recommender.live.tables import ONE, Tables
 from matinee.recommender.numeric.jit import kernel
-from matinee.recommender.numeric.top_k import top
 from matinee.recommender.ranking.seeds import AGAINST, LAST, LONG, MEDIUM, SHORT, VISIT
-from matinee.recommender.schema.events import VISIT_MS
 
 # The channels of evidence, after LAST to VISIT, which are summed with those weights of the seeds.
-AFTER, SUPPORT, BREADTH, SHARED, PEERS, PEERS_NEXT, PEERS_CLOSE, RARE, TITLE, SEEN = range(5, 15)
+AFTER, SUPPORT, BREADTH, SHARED, RARE, TITLE, SEEN = range(5, 12)
 # The evidence against an item.
-OPPOSED = 15
+OPPOSED = 12
+# One cache line.
 _WIDTH = 16
 _FAINT = 0.01
 _SEEN_EVENTS = 50
-_PEER_SEEDS, _RATERS_READ, _PEERS, _PEER_REACH = 10, 1024, 16, 20
 _RARE_SEEDS, _RARE_ITEMS, _RARE_READ = 8, 60, 600
 
 
@@ -72,13 +68,11 @@ def gather(
     values: Vectors,
     titles: Vectors,
     line: np.ndarray,
-    user: int,
     seeds: np.ndarray,
     weights: np.ndarray,
     takes_off: np.ndarray,
     marks: np.ndarray,
     stamp: int,
-    user_slots: np.ndarray,
 ) -> int:
     """Sum every channel, and return the number of neighbours. The seeds' rows must be cached.
 
@@ -88,7 +82,6 @@ def gather(
     for seed in range(len(seeds)):
         _add_row(sums, tables.items[seeds[seed].item], tables.rows[seeds[seed].item], weights[seed])
     neighbours = _close_taken(sums, line, takes_off, marks, stamp)
-    _add_peers(sums, tables, user, seeds, weights, user_slots)
     for vectors, channel in (values, RARE), (titles, TITLE):
         _add_rare(sums, vectors, seeds, weights, channel)
     return neighbours
@@ -152,67 +145,6 @@ def _close_taken(
         if takes_off[line[index].type]:
             marks[item] = stamp
     return others
-
-
-@kernel
-def _add_peers(
-    accumulator: Accumulator,
-    tables: Tables,
-    user: int,
-    seeds: np.ndarray,
-    weights: np.ndarray,
-    user_slots: np.ndarray,
-) -> None:
-    """Find the users who lately had the same items together, and add what they had around then.
-
-    `user_slots` is scratch for each user, left at zero.
-    """
-    items, standing = tables.items, tables.standing
-    now, days = tables.totals[0].now, tables.days
-    users, shared = np.empty(_RATERS_READ + 1, np.int32), np.empty(_RATERS_READ + 1, np.int32)
-    times, closeness = np.empty(_RATERS_READ + 1, np.int64), np.zeros(_RATERS_READ + 1)
-    found, budget = 1, _RATERS_READ
-    for seed in range(min(len(seeds), _PEER_SEEDS)):
-        item = seeds[seed].item
-        count, raters = items[item].count, tables.raters[item]
-        if count > budget or weights[seed, AGAINST] > 0:
-            continue
-        budget -= count
-        weight = np.sqrt(weights[seed, MEDIUM]) / np.log(count + 3.0)
-        for index in range(count):
-            rater = raters[index]
-            at = user_slots[rater.user]
-            if at == 0:
-                user_slots[rater.user] = at = found
-                users[at], shared[at], times[at] = rater.user, seed, rater.time
-                found += 1
-            closeness[at] += weight * (1.0 if abs(rater.time - times[at]) < VISIT_MS else 0.4)
-    for at in range(1, found):
-        user_slots[users[at]] = 0
-        age, own = active_age(now, days, times[at]) / 24, share(standing[users[at]])
-        closeness[at] *= (users[at] != user) * closeness[at] * own**2 / np.sqrt(np.sqrt(age + 3))
-
-    slots, met, sums, (size,) = accumulator
-    nearest = top(closeness[:found], np.int64(_PEERS + 1))
-    # Those who tie at the cut all stay out, so that the order of arrival plays no part.
-    floor = closeness[nearest[_PEERS]] if len(nearest) > _PEERS else 0.0
-    total = 0.05
-    for at in nearest:
-        total += closeness[at] * (closeness[at] > floor)
-    for at in nearest:
-        if closeness[at] <= floor:
-            break
-        line = tables.profiles[users[at]][: tables.standing[users[at]]]
-        here = place(line, items, seeds[shared[at]].item, times[at])
-        for there in range(max(0, here - _PEER_REACH), min(len(line), here + _PEER_REACH + 1)):
-            event = line[there]
-            slot, size = _slot_of(slots, met, size, event.item)
-            value = closeness[at] / total * event.weight
-            sums[slot, PEERS] += value * (1.0 if abs(event.time - times[at]) < VISIT_MS else 0.4)
-            if event.time > times[at]:
-                sums[slot, PEERS_NEXT] += value / np.sqrt(there - here)
-                sums[slot, PEERS_CLOSE] += value * weights[shared[at], SHORT] / (there - here)
-    accumulator.size[0] = size
 
 
 @kernel(_nrt=False)

@@ -10,11 +10,11 @@ import numpy as np
 
 from matinee.recommender.content.scores import Preferences, soft_set
 from matinee.recommender.content.similar import similar_lists
-from matinee.recommender.live.tables import ONE, TREND_DAYS
+from matinee.recommender.live.tables import NO_EVENTS, ONE, TREND_DAYS
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.numeric.top_k import top
 from matinee.recommender.ranking.candidates import MOST_CANDIDATES, choose
-from matinee.recommender.ranking.context import NO_EVENTS, NO_ITEMS, RequestContext, UserTimeline
+from matinee.recommender.ranking.context import NO_ITEMS, RequestContext
 from matinee.recommender.ranking.features import describe
 from matinee.recommender.ranking.model import BY_CONTENT, BY_PREFERENCES, RankingModel, logits
 from matinee.recommender.ranking.ranker import Ranker, UserEvidence
@@ -79,12 +79,12 @@ def score(
     """None if nothing is known that would make the list personal."""
     if not request.members and not boosts:
         return None
-    members, allowed = request.members or [UserTimeline(NO_EVENTS, -1)], request.allowed
+    members, allowed = request.members or [NO_EVENTS], request.allowed
     wanted = _boosted(ranker, request, boosts) if boosts else NO_ITEMS
     new = NO_ITEMS
     places: tuple[int, ...] = ()
     if len(members) == 1:
-        user = ranker.read(*members[0], allowed)
+        user = ranker.read(members[0], allowed)
         if not (user.neighbours or boosts or _has_content(ranker, user)):
             return None
         faint = not boosts or all(np.abs(boost).max() < _FAINT for boost in boosts.values())
@@ -97,7 +97,7 @@ def score(
     else:
         items = _nominated(ranker, model, request, wanted)
         described = [
-            _described_for(ranker, model, ranker.read(*member), items) for member in members
+            _described_for(ranker, model, ranker.read(member), items) for member in members
         ]
         # The mean of logits is the geometric mean of chances: one member's low score counts most.
         total = np.mean([each.logits for each in described], axis=0)
@@ -157,7 +157,7 @@ def _nominated(
     """Each member's own best, among the items that none of them has taken off."""
     allowed, found = request.open_items(ranker.state), [wanted]
     for member in request.members:
-        user = ranker.read(*member, allowed)
+        user = ranker.read(member, allowed)
         items = choose(ranker, user)
         own = _described_for(ranker, model, user, items).logits
         found.append(items[top(own, MOST_CANDIDATES // len(request.members))])

@@ -38,7 +38,6 @@ class Ranker:
         # Whether a filter has closed items too, so that few of the top trending may be open.
         self.filtered = False
         self.scratch = np.zeros((0, len(TASTES)), np.float32)
-        self._user_scratch = np.zeros(0, np.int32)
 
     def refresh(self) -> None:
         state, content = self.state, self.content
@@ -48,17 +47,12 @@ class Ranker:
         if len(state.items) > len(self.marks):
             self.marks = np.zeros(len(state.items) * 5 // 4, np.uint8)
             self.accumulator = evidence.Accumulator.for_items(len(self.marks))
-        if len(state.users) > len(self._user_scratch):
-            self._user_scratch = np.zeros(len(state.users) * 5 // 4, np.int32)
         tokens = max(len(content.values.vectors.tokens), len(content.titles.vectors.tokens))
         if tokens > len(self.scratch):
             self.scratch = np.zeros((tokens, len(TASTES)), np.float32)
 
-    def read(self, line: np.ndarray, user: int, allowed: np.ndarray | None = None) -> UserEvidence:
-        """Sum a timeline's evidence, and close what it takes off and what is not `allowed`.
-
-        `user` is whose it is, or -1.
-        """
+    def read(self, line: np.ndarray, allowed: np.ndarray | None = None) -> UserEvidence:
+        """Sum a timeline's evidence, and close what it takes off and what is not `allowed`."""
         state, seeds = self.state, self.seeds(line)
         self.stamp, self.filtered = self.stamp % 255 + 1, allowed is not None
         if self.stamp == 1:
@@ -68,9 +62,7 @@ class Ranker:
         cache_rows(state.tables, seeds.events["item"].copy())
         sources = state.tables, self.content.values.vectors, self.content.titles.vectors
         closing = state.event_types.takes_off, self.marks, self.stamp
-        neighbours = evidence.gather(
-            self.accumulator, *sources, line, user, *seeds, *closing, self._user_scratch
-        )
+        neighbours = evidence.gather(self.accumulator, *sources, line, *seeds, *closing)
         return UserEvidence(line, seeds, neighbours)
 
     def seeds(self, line: np.ndarray) -> Seeds:

@@ -8,12 +8,12 @@ from matinee.recommender.content.estimate import item_rating
 from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.content.methods import METHODS as CONTENT_METHODS
 from matinee.recommender.live.state import State
-from matinee.recommender.live.tables import ONE
+from matinee.recommender.live.tables import NO_EVENTS, ONE
 from matinee.recommender.numeric.threads import CORES, POOL
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import RatingHistory, Scorer
 from matinee.recommender.ranking import context, hybrid, lists
-from matinee.recommender.ranking.context import NO_EVENTS, RequestContext, UserTimeline, members_of
+from matinee.recommender.ranking.context import RequestContext
 from matinee.recommender.ranking.explain import Answer, reasons
 from matinee.recommender.ranking.model import DEFAULT
 from matinee.recommender.ranking.ranker import Ranker
@@ -89,9 +89,8 @@ class Engine:
         for index, user in enumerate(users.tolist()):
             name = self.state.users.ids[user] if user >= 0 else ""
             query = Query(user=name, method=method, diversity=diversity)
-            listing, source, *_ = self._answer(
-                RequestContext(query, members_of(self.state, user)), n
-            )
+            line = self.state.timeline(user) if user >= 0 else NO_EVENTS
+            listing, source, *_ = self._answer(RequestContext(query, [line][: len(line)]), n)
             size = min(n, len(listing.items))
             items[index, :size], scores[index, :size] = listing.items[:n], listing.scores[:n]
             sources.append(source)
@@ -102,8 +101,7 @@ class Engine:
         if user is None:
             return item_rating(self.content, item)
         self.refresh()
-        members = members_of(self.state, self.state.users.numbers.get(user, -1))
-        history = _history(members[0].line if members else NO_EVENTS)
+        history = _history(self.state.timeline_of(user))
         ratings, fallback = self._scorer(method).predict(history, self.state.items.find([item]))
         return Prediction(ratings.item(), method, fallback.item())
 
@@ -117,7 +115,7 @@ class Engine:
         if number < 0 or not state.listable(number):
             return Why("unknown", "it is not in the catalogue, and no event names it")
         if number in request.taken(state):
-            line = request.members[0].line
+            line = request.members[0]
             event = line[line["item"] == number][0]
             kind, stars = state.event_types.names[event["type"]], event["rating"]
             did = f"has a `{kind}` event for it" if np.isnan(stars) else f"rated it {stars:g}"
@@ -173,14 +171,13 @@ class Engine:
         if query.method == "popular":
             return self.state.item_stats["interest"] / ONE
         if query.method in CONTENT_METHODS:
-            lines = [member.line for member in request.members]
-            return CONTENT_METHODS[query.method](self.content, query, lines)
+            return CONTENT_METHODS[query.method](self.content, query, request.members)
         if query.method not in registry.METHODS:
             names = ", ".join([*LIST_METHODS, *registry.METHODS])
             raise BadInput(f"there is no method `{query.method[:60]}`; choose from {names}")
         scorer, items = self._scorer(query.method), np.arange(len(self.state.items))
-        members = request.members or [UserTimeline(NO_EVENTS, -1)]
-        return np.mean([scorer.predict(_history(line), items)[0] for line, _ in members], axis=0)
+        members = request.members or [NO_EVENTS]
+        return np.mean([scorer.predict(_history(line), items)[0] for line in members], axis=0)
 
     def _scorer(self, method: str) -> Scorer:
         if method in self.ranker.predictors:

@@ -19,7 +19,6 @@ export const moment = dated({ month: "short", day: "numeric", hour: "numeric", m
 // A signal's name, and what it says when it counts in an item's favour.
 const SIGNALS = new Map([
   ["similarity", ["Chosen together", "often chosen with the same things"]],
-  ["similar-users", ["Similar users", "similar people chose it"]],
   ["second-hop", ["Neighbours' neighbours", "close to other good matches"]],
   ["content", ["Shared attributes", "its attributes fit"]],
   ["title", ["Similar title", "its title is related"]],

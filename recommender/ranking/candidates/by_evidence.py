@@ -25,7 +25,7 @@ def _strongest(
     for slot in range(size):
         value = sums[slot, e.MEDIUM] + sums[slot, e.AFTER] + sums[slot, e.SHORT] / 2
         value += (sums[slot, e.LONG] + sums[slot, e.SHARED]) / 4
-        value += 3 * (sums[slot, e.PEERS] + sums[slot, e.RARE] + sums[slot, e.TITLE])
-        value += 20 * sums[slot, e.SEEN] + 5 * sums[slot, e.PEERS_NEXT]
+        value += 3 * (sums[slot, e.RARE] + sums[slot, e.TITLE])
+        value += 20 * sums[slot, e.SEEN]
         values[slot] = value * (marks[np.uint32(met[slot])] != stamp)
     return roughly_top(values, met, COUNT)

@@ -40,7 +40,7 @@ def _drawn(ranker: Ranker, request: RequestContext) -> np.ndarray:
     keys[~request.open_items(ranker.state)] = -np.inf
     drawn = top(keys, _DRAWN)
     keys = keys[drawn]
-    for line, _ in request.members[:1]:
+    for line in request.members[:1]:
         keys *= 0.05 + ranker.content_fit(ranker.seeds(line), drawn)[2] ** 2
     drawn = drawn[top(keys, len(drawn))]
     return drawn[~np.isin(drawn, request.excluded)]
