@@ -1,7 +1,7 @@
 """Users' profiles: packed records, appended in any order. With the catalogue, the only truth."""
 
 import hashlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 
 from matinee.recommender.live.codec import USER, bundle
 from matinee.store.changelog import STEP, Behind, Changelog, Rejection, Span
@@ -91,12 +91,17 @@ class ProfileStore:
         found = await self._redis.get_many([self._key(user) for user in users])
         return [(user, profile or b"") for user, profile in zip(users, found, strict=True)]
 
-    async def scan(self) -> AsyncIterator[list[tuple[bytes, bytes]]]:
-        """Every (user, profile), a few at a time. A user may come twice."""
-        for shard in range(self._keys.shards):
+    async def users(self, shards: Iterable[int] | None = None) -> AsyncIterator[list[bytes]]:
+        """Every id with a profile, in these shards or in all, a few at a time and some twice."""
+        for shard in range(self._keys.shards) if shards is None else shards:
             key = self._keys.of_stream(shard, "users")
             async for users in self._redis.pages("SSCAN", key, _USERS_AT_ONCE):
-                yield await self.get(users)
+                yield users
+
+    async def scan(self) -> AsyncIterator[list[tuple[bytes, bytes]]]:
+        """Every (user, profile), as `users` gives them."""
+        async for users in self.users():
+            yield await self.get(users)
 
     async def rewrite(self, changes: Sequence[tuple[bytes, bytes, bytes]]) -> bool:
         """For each (user, old, new): swap old for new, keeping what was appended since.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from matinee.recommender.live.codec import bundle
 from matinee.store.connection import with_retries
 from matinee.store.database import Store
+from matinee.workers import groups
 from matinee.workers.serving_state import ServingState
 
 
@@ -15,23 +15,26 @@ class Compactor:
         self.erased: list[int] | None = None
 
     async def compact(self, serving: ServingState, users: list[int]) -> None:
-        """Compact those of these users who need it."""
-        due = serving.applier.needing_compaction(np.array(users, np.int32))
+        """Compact those of these users, and of their guests, who need it."""
+        applier = serving.applier
+        due = applier.needing_compaction(np.fromiter(applier.identities.with_guests(users), int))
         while due and not await with_retries(lambda: self._rewrite(serving, due)):
             pass
 
     async def _rewrite(self, serving: ServingState, users: list[int]) -> bool:
         applier = serving.applier
-        ids = [applier.state.users.ids[user].encode() for user in users]
+        stored = await self._store.profiles.get([applier.users.ids[u].encode() for u in users])
+        # A guest's accounts may be in other agents' shards.
+        group = await groups.with_accounts(self._store, serving.state, stored)
         changes, erased = [], []
-        for number, (user, old) in zip(users, await self._store.profiles.get(ids), strict=True):
-            if not applier.can_read(bundle([(user, old)])):
+        for number, (user, old) in zip(users, stored, strict=True):
+            if user in group.damaged:
                 continue
-            kept = applier.compacted(user.decode(), old)
+            kept = group.compacted(user.decode(), old)
             applier.stored[number] = len(kept)
             if len(new := b"".join(kept)) < len(old):
                 changes.append((user, old, new))
-                if applier.is_forgotten(number):
+                if group.is_forgotten(group.users.numbers[user.decode()]):
                     erased.append(user)
         await self._store.quality.forget(erased)
         done = await self._store.profiles.rewrite(changes)

@@ -1,7 +1,10 @@
 """Reading the store into memory."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
 
 from matinee.recommender.live.applier import RecordApplier, Touched
 from matinee.recommender.live.codec import CorruptRecords, bundle
@@ -20,39 +23,61 @@ def empty_applier(settings: WorkerSettings, facts: StoreSchema) -> RecordApplier
 
 
 async def load(store: Store, applier: RecordApplier) -> list[bytes]:
-    """Apply all that is stored. Returns the users whose profiles are damaged."""
+    """Apply the catalogue, and the profiles that the applier owns. Returns the damaged ones."""
+    await load_catalogue(store, applier.state)
+    damaged, owns = list[bytes](), applier.owns
+    async for users in store.profiles.users():
+        wanted = [user for user in users if not owns or owns(user.decode(errors="replace"))]
+        damaged += await load_users(store, applier, wanted)
+    return damaged
+
+
+async def load_catalogue(store: Store, state: State) -> None:
     async for items in store.catalogue.scan():
-        applier.state.put_items(items)
-    damaged: list[bytes] = []
-    merged: set[int] = set()
-    async for profiles in store.profiles.scan():
-        try:
-            merged |= applier.apply(bundle(profiles)).regroup
-        except CorruptRecords:
-            readable = _readable(applier, profiles)
-            damaged += {user for user, _ in profiles} - {user for user, _ in readable}
-            merged |= applier.apply(bundle(readable)).regroup
-    if damaged:
+        state.put_items(items)
+
+
+async def load_users(store: Store, applier: RecordApplier, users: list[bytes]) -> list[bytes]:
+    """Apply their profiles and their guests'. Returns those whose profiles are damaged."""
+    stored = readable = await store.profiles.get(users)
+    try:
+        touched = applier.apply(bundle(stored))
+    except CorruptRecords:
+        touched = applier.apply(bundle(readable := applier.readable(stored)))
+    # A guest's merge may have been read already, when the account was not among those owned.
+    accounts = applier.owned([*filter(applier.identities.has_guests, touched.users.tolist())])
+    await regroup(store, applier, touched.regroup | accounts)
+    if damaged := sorted(dict(stored).keys() - dict(readable).keys()):
         log.error("%d stored profiles are damaged: run `matinee verify --repair`", len(damaged))
-    await _regroup(store, applier, merged)
     return damaged
 
 
 async def apply(store: Store, applier: RecordApplier, changes: bytes) -> Touched:
     touched = applier.apply(changes)
-    await _regroup(store, applier, touched.regroup)
-    return touched
+    if not touched.regroup:
+        return touched
+    users, items = await regroup(store, applier, touched.regroup)
+    return replace(
+        touched, users=np.union1d(touched.users, users), items=np.union1d(touched.items, items)
+    )
 
 
-async def _regroup(store: Store, applier: RecordApplier, users: set[int]) -> None:
+async def regroup(
+    store: Store, applier: RecordApplier, users: Collection[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Make their histories afresh, and any others that the profiles read for that show changed.
+
+    Returns all those users, and the items that they had before or have now.
+    """
+    users, ids, stored = set(users), applier.users.ids, dict[bytes, bytes]()
+    read: set[bytes] = set()
+    while missing := {ids[user].encode() for user in applier.identities.with_guests(users)} - read:
+        found = applier.readable(await with_retries(lambda: store.profiles.get(list(missing))))
+        read |= missing
+        stored.update(found)
+        users |= applier.owned(applier.note(*applier.read(bundle(found))[1:]))
+    numbers = np.fromiter(users, np.int32)
+    before = applier.state.events(numbers)[1]["item"]
     if users:
-        sources = applier.identities.with_guests(users)
-        ids = [applier.state.users.ids[source].encode() for source in sources]
-        profiles = await with_retries(lambda: store.profiles.get(ids))
-        applier.regroup(users, bundle(_readable(applier, profiles)))
-
-
-def _readable(
-    applier: RecordApplier, profiles: Sequence[tuple[bytes, bytes]]
-) -> list[tuple[bytes, bytes]]:
-    return [entry for entry in profiles if applier.can_read(bundle([entry]))]
+        applier.regroup(users, bundle(stored.items()))
+    return numbers, np.concatenate([before, applier.state.events(numbers)[1]["item"]])

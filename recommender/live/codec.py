@@ -1,8 +1,8 @@
 """Records as bytes: the form in which profiles are stored and changes travel.
 
-A record is HEADER and then an id: the item, the account of a `merge`, or nothing for a `forget`.
-A profile is records end to end. A bundle is, for each user: the length of the id and of the
-records (USER), the id, and the records.
+A record is HEADER and then an id: the item, the account of a `merge`, the guest of a LINK, or
+nothing for a `forget`. A profile is records end to end. A bundle is, for each user: the length of
+the id and of the records (USER), the id, and the records.
 """
 
 import struct
@@ -19,6 +19,8 @@ from matinee.recommender.schema.errors import MatineeError
 
 HEADER = struct.Struct("<qqqfHHH")
 USER = struct.Struct("<HI")
+# The type of the record that names a guest in an account's profile. No event has it.
+LINK = "merge:from"
 _HEADER_FIELDS = np.dtype(
     [
         ("time", "<i8"),
@@ -42,6 +44,10 @@ class CorruptRecords(MatineeError):
 def type_code(name: str) -> int:
     """Made from the name, so that it means the same under every config."""
     return zlib.crc32(name.encode()) & 0xFFFF
+
+
+def link_to(guest: bytes) -> bytes:
+    return HEADER.pack(0, 0, 0, np.nan, 0, type_code(LINK), len(guest)) + guest
 
 
 def bundle(profiles: Profiles) -> bytes:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from matinee.recommender.live.codec import type_code
-from matinee.recommender.live.tables import FORGET_RANK, MERGE_RANK, UNRATE_RANK
+from matinee.recommender.live.codec import LINK, type_code
+from matinee.recommender.live.tables import FORGET_RANK, LINK_RANK, MERGE_RANK, UNRATE_RANK
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.events import COMMANDS, DISLIKE_SHARE, EventType, Scale
 
@@ -13,28 +13,29 @@ class EventTypes:
 
     def __init__(self, types: dict[str, EventType], scale: Scale) -> None:
         self.scale = scale
-        self.names = [*types, *COMMANDS]
+        self.names = [*types, *COMMANDS, LINK]
         kinds = list(types.values())
         ranks = np.unique([kind.rank for kind in kinds], return_inverse=True)[1] + 1
-        self.ranks = np.array([*ranks, UNRATE_RANK, FORGET_RANK, MERGE_RANK], np.int8)
+        commands = UNRATE_RANK, FORGET_RANK, MERGE_RANK, LINK_RANK
+        self.ranks = np.array([*ranks, *commands], np.int8)
         self.by_code = np.full(2**16, -1, np.int16)
         for number, name in enumerate(self.names):
             if self.by_code[type_code(name)] >= 0:
                 other = self.names[self.by_code[type_code(name)]]
                 raise BadInput(f"the event types {name!r} and {other!r} share a code: rename one")
             self.by_code[type_code(name)] = number
-        self.takes_off = np.array([kind.takes_off for kind in kinds] + [False] * len(COMMANDS))
+        self.takes_off = np.array([kind.takes_off for kind in kinds] + [False] * len(commands))
         # Whether the weight says how much the user liked the item, and not how sure a sign it is.
         self.opinions = np.array([isinstance(kind.weight, str) for kind in kinds])
         self.lowest_weight = lowest = self.weight_of_stars(np.array(scale.low)).item()
         self.dislike_below = self.opinions * (lowest + (DISLIKE_SHARE - 1e-4) * (1 - lowest))
         named = {"rating": np.nan, "lowest": lowest}
         weights = [named[k.weight] if isinstance(k.weight, str) else k.weight for k in kinds]
-        self._weights = np.array(weights + [0.0] * len(COMMANDS), np.float32)
+        self._weights = np.array(weights + [0.0] * len(commands), np.float32)
 
     def number(self, name: str) -> int:
-        if name not in self.names:
-            raise BadInput(f"unknown type {name!r}; the types are {', '.join(self.names)}")
+        if name not in self.names[:-1]:
+            raise BadInput(f"unknown type {name!r}; the types are {', '.join(self.names[:-1])}")
         return self.names.index(name)
 
     def weight_of_stars(self, ratings: np.ndarray) -> np.ndarray:

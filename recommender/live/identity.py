@@ -1,7 +1,8 @@
 """Guests and the accounts that they were merged into.
 
 A merge moves nothing in the store. Each of a guest's events counts for the account of the first
-merge at or after it, or else of the last, which is why the order of arrival cannot matter.
+merge at or after it, or else of the last, which is why the order of arrival cannot matter. The
+merge is in the guest's profile, so the account's has a link that says where to look.
 """
 
 from bisect import bisect_left
@@ -21,7 +22,7 @@ class IdentityGraph:
         self.merges: dict[int, list[tuple[Order, int]]] = {}
         self._guests: defaultdict[int, set[int]] = defaultdict(set)
 
-    def link(self, guest: int, account: int, order: Order) -> set[int]:
+    def merge(self, guest: int, account: int, order: Order) -> set[int]:
         """Take note of a merge, and return the users whose history it may change."""
         merges = self.merges.setdefault(guest, [])
         at = bisect_left(merges, (order, account))
@@ -31,6 +32,13 @@ class IdentityGraph:
         merges.insert(at, (order, account))
         self._guests[account].add(guest)
         return {guest} | self.with_accounts([account, *displaced])
+
+    def link(self, guest: int, account: int) -> set[int]:
+        """Like `merge`, when only the two ids are known until the guest's profile is read."""
+        if guest in self._guests[account]:
+            return set()
+        self._guests[account].add(guest)
+        return self.with_accounts([account])
 
     def owner(self, user: int, time: int) -> int:
         """Whose history the user's event is part of. In a ring of merges, the lowest id's."""
@@ -49,6 +57,9 @@ class IdentityGraph:
     def with_guests(self, users: Iterable[int]) -> set[int]:
         """These users, and all whose events may count for them."""
         return _closure(users, lambda user: self._guests.get(user, ()))
+
+    def has_guests(self, user: int) -> bool:
+        return user in self._guests
 
     def has_merges(self, user: int) -> bool:
         return user in self.merges or user in self._guests

@@ -105,6 +105,17 @@ def _sort_timeline(order: np.ndarray, records: np.ndarray, items: np.ndarray) ->
 
 
 @kernel
+def timeline_of(tables: Tables, records: np.ndarray) -> np.ndarray:
+    """Those of one user's records that stand, oldest first. Nothing is counted."""
+    winners = np.flatnonzero(resolve(records, tables.slots) == STANDS).astype(np.int32)
+    _sort_timeline(winners, records, tables.items)
+    line = np.empty(len(winners), RECORD)
+    for index in range(len(winners)):
+        line[index] = records[winners[index]]
+    return line
+
+
+@kernel
 def merge_all(tables: Tables, users: np.ndarray, records: np.ndarray, replace: bool) -> None:
     """Merge each run of one user's records. With `replace`, the run is all that the user has."""
     start = 0
