@@ -95,7 +95,7 @@ def _swept(service: Service) -> None:
     """Wait until the stored lists have taken up the new model."""
     client, trained = service.redis(), service.get("/v1/models")["models"][0]
     since = trained["trained"] if trained["accepted"] else 0
-    while not (keys := client.keys(f"{service.namespace}:*:swept")):
+    while not (keys := client.keys(f"{service.namespace}:*:swept:*")):
         time.sleep(1)
     while min(map(float, client.hvals(*keys))) < since:
         time.sleep(0.5)

@@ -13,6 +13,7 @@ import msgspec
 
 from matinee.recommender.schema.errors import MatineeError
 from matinee.store.connection import Command, Connection, script
+from matinee.store.fence import FENCED, check_stamp
 from matinee.store.keys import Keys
 
 RELOAD = b"reload"
@@ -24,6 +25,8 @@ STEP = f"""#!lua
 local progress, stream, rejections = KEYS[1], KEYS[2], KEYS[3]
 local step = cjson.decode(ARGV[1])
 local offsets = {{}}
+{FENCED}
+if fenced(progress, step.stamp) then return resharded end
 
 local function behind()
   for _, span in ipairs(step.spans) do
@@ -50,7 +53,8 @@ local function finish(change, even_if_empty)
     redis.call('PUBLISH', step.channel, step.stream)
   end
   for _, rejection in ipairs(step.rejections) do
-    if rejection[2] >= (offsets[rejection[1]] or 0) then
+    local counted = redis.call('HGET', progress, 'rejected-below:' .. rejection[1])
+    if rejection[2] >= math.max(offsets[rejection[1]] or 0, counted or 0) then
       redis.call('HINCRBY', progress, 'rejected', 1)
       redis.call('LPUSH', rejections, rejection[3])
       redis.call('LTRIM', rejections, 0, {RECENT_REJECTIONS - 1})
@@ -121,8 +125,8 @@ def applied_offsets(streams: Sequence[Progress]) -> dict[int, int]:
 
 
 class Changelog:
-    def __init__(self, redis: Connection, keys: Keys) -> None:
-        self._redis, self._keys = redis, keys
+    def __init__(self, redis: Connection, keys: Keys, stamp: int | None = None) -> None:
+        self._redis, self._keys, self._stamp = redis, keys, stamp or keys.shards
 
     def step(
         self,
@@ -143,6 +147,7 @@ class Changelog:
             "records": records,
             "channel": self._keys.wake_channel,
             "stream": stream,
+            "stamp": self._stamp,
         }
         own = [self._keys.of_stream(stream, name) for name in ("progress", "stream", "rejections")]
         return script(source, [*own, *keys], msgspec.json.encode(step), *arguments)
@@ -172,12 +177,15 @@ class Changelog:
 
     async def set_offset(self, streams: Iterable[int], partition: int, offset: int) -> None:
         progress = [self._keys.of_stream(stream, "progress") for stream in streams]
-        await self._redis.run([("HSET", key, f"offset:{partition}", offset) for key in progress])
+        fields = f"offset:{partition}", offset, f"rejected-below:{partition}", 0
+        await self._redis.run([("HSET", key, *fields) for key in progress])
 
     async def progress(self) -> list[Progress]:
         replies = await self._redis.run(
             [("HGETALL", self._keys.of_stream(s, "progress")) for s in self._keys.streams]
         )
+        for fields in replies:
+            check_stamp(fields.get(b"shards"), self._stamp)
         return [read_progress(fields) for fields in replies]
 
     async def heads(self) -> list[int]:
@@ -225,11 +233,13 @@ class Changelog:
     async def _tails(self, positions: dict[int, int], most: int) -> list[tuple[int, list[Any]]]:
         commands: list[Command] = []
         for stream, position in positions.items():
-            commands.append(("HGET", self._keys.of_stream(stream, "progress"), "head"))
+            commands.append(("HMGET", self._keys.of_stream(stream, "progress"), "head", "shards"))
             key = self._keys.of_stream(stream, "stream")
             commands.append(("XRANGE", key, position + 1, "+", "COUNT", most))
         replies = await self._redis.run(commands)
-        return [(int(head or 0), rest) for head, rest in zip(*[iter(replies)] * 2, strict=True)]
+        for _, stamp in replies[::2]:
+            check_stamp(stamp, self._stamp)
+        return [(int(own[0] or 0), rest) for own, rest in zip(*[iter(replies)] * 2, strict=True)]
 
     async def trim(self, positions: dict[int, int]) -> None:
         """Drop these streams' entries up to and including their positions."""

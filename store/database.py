@@ -10,6 +10,7 @@ from matinee.recommender.schema.events import EventType, Scale
 from matinee.store.catalogue import Catalogue
 from matinee.store.changelog import Changelog
 from matinee.store.connection import Connection, script
+from matinee.store.fence import RESHARDED, stamp_streams
 from matinee.store.keys import Keys
 from matinee.store.lists import Lists
 from matinee.store.membership import Membership
@@ -28,7 +29,7 @@ end
 if redis.call('HGET', KEYS[1], 'format') == ARGV[1] then
   redis.call('HSETNX', KEYS[1], 'shards', ARGV[2])
 end
-return redis.call('HMGET', KEYS[1], 'format', 'shards')
+return redis.call('HMGET', KEYS[1], 'format', 'shards', 'resharding')
 """
 
 
@@ -71,12 +72,15 @@ class Store:
     async def open(cls, redis: Connection, namespace: str, shards: int) -> Self:
         """`shards` counts only for a new store."""
         await redis.connect()
-        return cls(redis, Keys(namespace, await _check(redis, Keys(namespace, shards))))
+        keys = Keys(namespace, await _check(redis, Keys(namespace, shards)))
+        await stamp_streams(redis, keys)
+        return cls(redis, keys)
 
     async def check(self) -> None:
         """Raise if the store can no longer be used. Initialises it again if Redis was emptied."""
         if await _check(self.redis, self.keys) != self.keys.shards:
-            raise MatineeError("the store was recreated with another number of shards: restart")
+            raise MatineeError(RESHARDED)
+        await stamp_streams(self.redis, self.keys)
 
     async def servers(self) -> set[str]:
         """Changes when a Redis restarts or fails over, which may have lost recent writes."""
@@ -148,10 +152,16 @@ async def _check(redis: Connection, keys: Keys) -> int:
     for info in await redis.info("default"):
         for fault in server_faults(info):
             raise MatineeError(fault)
-    found, shards = await redis.call(*script(_OPEN, [keys.shared("facts")], FORMAT, keys.shards))
+    opening = script(_OPEN, [keys.shared("facts")], FORMAT, keys.shards)
+    found, shards, resharding = await redis.call(*opening)
     if found != str(FORMAT).encode():
         raise MatineeError(
             f"the store has format {found.decode()}, and this release reads format {FORMAT}:"
             " upgrade matinee, or use another namespace"
+        )
+    if resharding:
+        raise MatineeError(
+            f"the number of shards is being changed to {int(resharding)}: start this process again,"
+            " which finishes that if `matinee reshard` has not"
         )
     return int(shards)

@@ -6,6 +6,10 @@ from functools import cache
 from itertools import count
 
 _SLOTS = 16384
+# Shared keys that hold for one number of shards. It is in their names, so that a process which
+# wakes after the number has changed cannot write to those in use.
+BY_SHARD = {"members", "heartbeats", "listed", "marks", "swept", "owners", "list-authors"}
+BY_SHARD |= {"full-users", "partials"}
 
 
 class Keys:
@@ -35,6 +39,7 @@ class Keys:
         return 0
 
     def shared(self, name: str) -> str:
+        name = f"{name}:{self.shards}" if name in BY_SHARD else name
         return f"{self._namespace}:{{{self._namespace}:shared}}:{name}"
 
     def of_stream(self, stream: int, name: str) -> str:

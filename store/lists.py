@@ -2,6 +2,9 @@
 
 A removed list's version goes with it, as its key holds an id. In its place each shard keeps the
 version of its latest removal, and a list is created only by a write that is at least as new.
+
+Versions and removals stay as they are when shards are added, as every later write is newer. The
+first such write in a slot shuts out the writers that look for removals under the old shards.
 """
 
 import struct
@@ -13,6 +16,7 @@ import msgspec
 
 from matinee.recommender.schema.query import ItemList
 from matinee.store.connection import Command, Connection, script
+from matinee.store.fence import RESHARDED
 from matinee.store.keys import Keys
 
 # Lists mostly replace others, and must be written before the streams can be trimmed.
@@ -36,7 +40,10 @@ end
 """
 _WRITE = (
     _VERSIONS
-    + """
+    + f"""
+local shards, stamp = tonumber(ARGV[#ARGV]), tonumber(redis.call('HGET', versions, 'shards') or 0)
+if stamp > shards then return {{err = 'ERR {RESHARDED}'}} end
+if stamp < shards then redis.call('HSET', versions, 'shards', shards) end
 local not_replaced, not_created = 0, 0
 for index = 2, #KEYS do
   local key, shard, version, list = KEYS[index], unpack(ARGV, 3 * index - 5, 3 * index - 3)
@@ -52,7 +59,7 @@ for index = 2, #KEYS do
     redis.call('SET', key, list)
   end
 end
-return {not_replaced, not_created}
+return {{not_replaced, not_created}}
 """
 )
 _MIGRATE = (
@@ -104,7 +111,9 @@ class Lists:
             body = b"" if items is None else msgspec.json.encode(items)
             arguments[slot] += shard, _VERSION.pack(position, now), body
         commands = [
-            script(_WRITE, [self._keys.list_versions(slot), *own], *arguments[slot])
+            script(
+                _WRITE, [self._keys.list_versions(slot), *own], *arguments[slot], self._keys.shards
+            )
             for slot, own in keys.items()
         ]
         *refused, others = await self._redis.run([*commands, self._setting_author(shards, author)])
@@ -138,7 +147,7 @@ class Lists:
         """Drop the versions of removed lists, which format 1 kept. It can be run again."""
         for versions in await self._redis.scan(self._keys.all_list_versions):
             async for found in self._redis.pages("HSCAN", versions, 1000):
-                keys = [field for field in found if not field.isdigit()]
+                keys = [field for field in found if not field.isdigit() and field != b"shards"]
                 shards = map(self._keys.shard_of_list, keys)
                 await self._redis.call(*script(_MIGRATE, [versions, *keys], *shards))
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from matinee.recommender.live.codec import USER, bundle
 from matinee.store.changelog import STEP, Behind, Changelog, Rejection, Span
 from matinee.store.connection import Connection, script
+from matinee.store.fence import FENCED
 from matinee.store.keys import Keys
 
 _APPEND = (
@@ -28,7 +29,9 @@ return finish(change)
 """
 )
 
-_REWRITE = """#!lua flags=allow-oom
+_REWRITE = f"""#!lua flags=allow-oom
+{FENCED}
+if fenced(KEYS[3], ARGV[5]) then return resharded end
 local now, size = redis.call('GET', KEYS[1]) or '', tonumber(ARGV[2])
 if redis.sha1hex(string.sub(now, 1, size)) ~= ARGV[3] then return 0 end
 local new = ARGV[4] .. string.sub(now, size + 1)
@@ -97,6 +100,8 @@ class ProfileStore:
             key = self._keys.of_stream(shard, "users")
             async for users in self._redis.pages("SSCAN", key, _USERS_AT_ONCE):
                 yield users
+        # This raises if shards were added meanwhile, when the scan may have missed users.
+        await self._changelog.progress()
 
     async def scan(self) -> AsyncIterator[list[tuple[bytes, bytes]]]:
         """Every (user, profile), as `users` gives them."""
@@ -112,16 +117,20 @@ class ProfileStore:
             [
                 script(
                     _REWRITE,
-                    [self._key(user), self._keys.of_stream(self._keys.shard(user), "users")],
+                    [self._key(user), self._beside(user, "users"), self._beside(user, "progress")],
                     user,
                     len(old),
                     hashlib.sha1(old, usedforsecurity=False).hexdigest(),
                     new,
+                    self._keys.shards,
                 )
                 for user, old, new in changes
             ]
         )
         return all(replies)
+
+    def _beside(self, user: bytes, name: str) -> str:
+        return self._keys.of_stream(self._keys.shard(user), name)
 
     def _key(self, user: bytes) -> bytes:
         return self._prefixes[self._keys.shard(user)] + user

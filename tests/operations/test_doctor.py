@@ -78,7 +78,7 @@ def test_it_writes_nothing_and_prints_no_secret(server, redis):
     assert redis.dbsize() == 0
 
     redis.hset(FACTS, mapping={"format": 2, "shards": 8})
-    redis.zadd("matinee:{matinee:shared}:heartbeats", {"long gone": 1})
+    redis.zadd("matinee:{matinee:shared}:heartbeats:8", {"long gone": 1})
     changes = redis.info()["rdb_changes_since_last_save"]
     assert "agents" in at("broken", examined(redis=url))
     assert redis.info()["rdb_changes_since_last_save"] == changes

@@ -37,7 +37,8 @@ def listing(*items):
 
 async def versions(store):
     names = await store.redis.scan(store.keys.all_list_versions)
-    return [field for name in names for field in await store.redis.call("HKEYS", name)]
+    fields = [field for name in names for field in await store.redis.call("HKEYS", name)]
+    return [field for field in fields if field != b"shards"]
 
 
 def test_a_removed_list_leaves_no_id_and_cannot_be_put_back(run):
