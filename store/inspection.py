@@ -15,20 +15,33 @@ if not redis.acl_check_cmd('HSET', KEYS[1], 'field', 'value') then
   return redis.error_reply('NOPERM this user may not write')
 end
 """
+_RUNNING = """#!lua flags=no-writes
+return redis.call('ZRANGEBYSCORE', KEYS[1], redis.call('TIME')[1] - ARGV[1] + 1, '+inf')
+"""
 
 
 @dataclass(frozen=True)
 class StoredFormat:
     format: str
     shards: int
+    # The number that an unfinished `matinee reshard` is changing it to, or 0.
+    resharding: int
 
 
 async def stored_format(redis: Connection, namespace: str) -> StoredFormat | None:
     """None if no store has been made in this namespace."""
-    found, shards = await redis.call(
-        "HMGET", Keys(namespace, 1).shared("facts"), "format", "shards"
+    found, shards, resharding = await redis.call(
+        "HMGET", Keys(namespace, 1).shared("facts"), "format", "shards", "resharding"
     )
-    return None if found is None else StoredFormat(found.decode(), int(shards or 1))
+    if found is None:
+        return None
+    return StoredFormat(found.decode(), int(shards or 1), int(resharding or 0))
+
+
+async def running_on_format_1(redis: Connection, namespace: str, seconds: int) -> list[str]:
+    """The processes of the older release with a heartbeat this recent. Their key has no suffix."""
+    key = Keys(namespace, 1).shared("") + "heartbeats"
+    return [name.decode() for name in await redis.call(*script(_RUNNING, [key], seconds))]
 
 
 async def try_writing(redis: Connection, namespace: str) -> None:
