@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from matinee.cli import admin, compare, doctor, evaluate, import_export, query, serve
+from matinee.cli import admin, compare, doctor, evaluate, import_export, query, reshard, serve
 from matinee.cli.common import say
 from matinee.recommender.schema.errors import MatineeError
 
@@ -41,6 +41,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "experiments": admin.experiments,
         "verify": admin.verify,
         "rescale": admin.rescale,
+        "reshard": reshard.reshard,
         "config": serve.show_config,
         "compile": serve.compile_kernels,
     },

@@ -26,6 +26,7 @@ from matinee.settings import Settings
 from matinee.store.connection import Connection
 from matinee.store.database import Store
 from matinee.store.migration import migrate
+from matinee.store.resharding import finish_resharding
 from matinee.streams.admin import prepare_topics
 from matinee.streams.broker import Broker, Topics
 from matinee.workers.serving_state import check_methods
@@ -153,7 +154,15 @@ async def _connect(settings: Settings, redis_url: str, name: str) -> Components:
     redis = Connection(redis_url)
     if settings.redis_is_only_copy:
         await _at_start(lambda: require_files(redis))
+    await _at_start(lambda: finish_resharding(redis, settings.namespace))
     store = await _at_start(lambda: Store.open(redis, settings.namespace, settings.shards))
+    if store.keys.shards != settings.shards:
+        log.warning(
+            "Using the store's %d shards: `shards = %d` counts only for a new store, and"
+            " `matinee reshard` adds shards to this one",
+            store.keys.shards,
+            settings.shards,
+        )
     durability = Durability(settings, store)
     await _at_start(lambda: durability.start(settings.accept_lost_records))
     await _at_start(lambda: migrate(store))

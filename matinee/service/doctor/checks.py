@@ -112,6 +112,9 @@ async def _store(redis: Connection, namespace: str) -> tuple[Finding, Store | No
     if stored.format != str(FORMAT):
         fault = f"{name} has format {stored.format}, and this release reads format {FORMAT}"
         return broken("store", fault, "upgrade matinee, or use another namespace"), None
+    if stored.resharding:
+        fault = f"{name} is being given {stored.resharding} shards, and no process can use it yet"
+        return broken("store", fault, f"run `matinee reshard {stored.resharding}` to finish"), None
     detail = f"{name} has format {FORMAT}, in {stored.shards} shards"
     return ok("store", detail), Store(redis, Keys(namespace, stored.shards))
 
