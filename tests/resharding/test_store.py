@@ -13,6 +13,7 @@ from matinee.store.acknowledgements import Acknowledgements
 from matinee.store.changelog import Rejection, Span
 from matinee.store.database import Store
 from matinee.store.fence import RESHARDED
+from matinee.store.keys import Keys
 from matinee.store.resharding import begin_resharding, finish_resharding
 from matinee.store.wait_notices import Notice
 from tests.resharding.support import Interrupted, Killed, connected, reshard
@@ -79,6 +80,14 @@ async def assert_whole(redis, namespace, shards):
     progress = await store.changelog.progress()
     assert (sum(p.records for p in progress), sum(p.rejected for p in progress)) == (24, 3)
     assert await Acknowledgements(redis, store.keys).loss() is None
+
+
+def test_the_streams_that_are_not_shards_keep_their_keys():
+    few, many = (
+        [keys.of_stream(stream, "stream") for stream in keys.streams[keys.shards :]]
+        for keys in (Keys("matinee", 2), Keys("matinee", 5))
+    )
+    assert few == many
 
 
 def test_killed_after_any_command_it_is_finished_by_the_next_process(on_redis, namespace):
