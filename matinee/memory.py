@@ -1,5 +1,6 @@
-"""How much more memory this process can use."""
+"""How much more memory this process can use, and giving some back."""
 
+import ctypes
 from pathlib import Path
 
 import psutil
@@ -14,3 +15,9 @@ def available_memory() -> int:
         if path.is_file() and (limit := path.read_text().strip()).isdigit():
             free = min(free, int(limit) - psutil.Process().memory_info().rss)
     return free
+
+
+def release_memory() -> None:
+    """glibc keeps small freed allocations for the process until it is told otherwise."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -91,6 +91,10 @@ class Catalogue:
         async for found in self._redis.pages("HSCAN", self._keys.catalogue, 1000):
             yield _decoded(_STAMPED if stamped else _ITEM, list(found.values()))
 
+    async def entries(self, ids: Sequence[str]) -> list[Item]:
+        """Those that exist, as `scan` gives them."""
+        return _decoded(_ITEM, await self._redis.call("HMGET", self._keys.catalogue, "", *ids))
+
     async def hidden(self) -> set[str]:
         return {name.decode() for name in await self._redis.call("SMEMBERS", self._keys.hidden)}
 

@@ -1,4 +1,4 @@
-"""The Redis streams of changes that every process follows, and the Kafka offsets they cover.
+"""The Redis streams of changes that processes follow, and the Kafka offsets they cover.
 
 Each entry names its predecessor, so a reader notices trimmed entries and a Redis that has gone
 back in time. A position is an entry's id: Redis's clock in microseconds, always rising.
@@ -156,6 +156,9 @@ class Changelog:
         """Adds an entry even when Redis is full. The reply is its position."""
         return self.step(_POST, stream, entry)
 
+    async def post(self, stream: int, entry: bytes) -> None:
+        await self._redis.call(*self.posting(stream, entry))
+
     async def announce_reload(self) -> None:
         """Have every process load the store again."""
         await self._redis.call(*self.step(_ANNOUNCE, self._keys.catalogue_stream, RELOAD))
@@ -190,6 +193,10 @@ class Changelog:
 
     async def heads(self) -> list[int]:
         return [stream.head for stream in await self.progress()]
+
+    async def head(self, stream: int) -> int:
+        progress = self._keys.of_stream(stream, "progress")
+        return int(await self._redis.call("HGET", progress, "head") or 0)
 
     async def events_accepted(self) -> int:
         """How many the store has ever accepted, leaving out the catalogue's records."""

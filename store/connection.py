@@ -34,6 +34,7 @@ _TRANSIENT = (
     exceptions.RedisClusterException,
 )
 _TRANSIENT_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS", "MASTERDOWN", "OOM")
+_KEYS_AT_ONCE = 2000
 
 
 def public_address(url: str) -> str:
@@ -124,10 +125,19 @@ class Connection:
         return found
 
     async def scan(self, pattern: str) -> list[bytes]:
-        async def collect() -> list[bytes]:
-            return [key async for key in self._client.scan_iter(match=pattern, count=2000)]
+        return [key async for keys in self.scan_pages(pattern) for key in keys]
 
-        return await self._translating(collect())
+    async def scan_pages(self, pattern: str) -> AsyncIterator[list[bytes]]:
+        keys = self._client.scan_iter(match=pattern, count=_KEYS_AT_ONCE)
+
+        async def page() -> list[bytes]:
+            found = list[bytes]()
+            while len(found) < _KEYS_AT_ONCE and (key := await anext(keys, None)):
+                found.append(key)
+            return found
+
+        while found := await self._translating(page()):
+            yield found
 
     async def pages(self, command: str, key: str | bytes, size: int) -> AsyncIterator[Any]:
         """The pages of an HSCAN or SSCAN that are not empty. An element may come twice."""

@@ -7,6 +7,7 @@ import msgspec
 
 from matinee.recommender.schema.errors import MatineeError
 from matinee.recommender.schema.events import EventType, Scale
+from matinee.store.audits import Audits
 from matinee.store.catalogue import Catalogue
 from matinee.store.changelog import Changelog
 from matinee.store.connection import Connection, script
@@ -15,6 +16,7 @@ from matinee.store.keys import Keys
 from matinee.store.lists import Lists
 from matinee.store.membership import Membership
 from matinee.store.models import ModelStore
+from matinee.store.partial_indexes import PartialIndexes
 from matinee.store.profiles import ProfileStore
 from matinee.store.quality import Quality
 from matinee.store.scale import Scales
@@ -61,10 +63,12 @@ class Store:
         self.changelog = Changelog(redis, keys)
         self.profiles = ProfileStore(redis, keys, self.changelog)
         self.catalogue = Catalogue(redis, keys, self.changelog)
+        self.indexes = PartialIndexes(redis, keys)
         self.lists = Lists(redis, keys)
         self.membership = Membership(redis, keys)
         self.models = ModelStore(redis, keys)
         self.quality = Quality(redis, keys)
+        self.audits = Audits(redis, keys)
         self.scales = Scales(redis, keys)
         self._facts = keys.shared("facts")
 

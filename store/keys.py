@@ -8,17 +8,18 @@ from itertools import count
 _SLOTS = 16384
 # Shared keys that hold for one number of shards. It is in their names, so that a process which
 # wakes after the number has changed cannot write to those in use.
-BY_SHARD = {"members", "heartbeats", "listed", "marks", "swept", "owners", "list-authors"}
+BY_SHARD = {"members", "heartbeats", "marks", "swept", "owners", "list-authors"}
 BY_SHARD |= {"full-users", "partials"}
 
 
 class Keys:
-    """Streams 0 to shards-1 carry the shards of users, and the last one the catalogue."""
+    """A stream for each shard of users, then one for notices to all, and last the catalogue's."""
 
     def __init__(self, namespace: str, shards: int) -> None:
         self._namespace = namespace
-        self.shards = self.catalogue_stream = shards
-        self.streams = range(shards + 1)
+        self.shards = shards
+        self.streams = range(shards + 2)
+        self.shared_stream, self.catalogue_stream = self.streams[-2:]
 
         self.user_lists = f"{namespace}:recs:".encode()
         self.item_lists = f"{namespace}:similar:".encode()
@@ -26,7 +27,7 @@ class Keys:
         self.all_list_versions = f"{namespace}:{{*}}:list-versions"
         self.hidden = f"{namespace}:hidden"
         self.wake_channel = f"{namespace}:wake"
-        self.catalogue = self.of_stream(shards, "catalogue")
+        self.catalogue = self.of_stream(self.catalogue_stream, "catalogue")
 
     def shard(self, name: bytes) -> int:
         return zlib.crc32(name) % self.shards
@@ -43,6 +44,8 @@ class Keys:
         return f"{self._namespace}:{{{self._namespace}:shared}}:{name}"
 
     def of_stream(self, stream: int, name: str) -> str:
+        if stream == self.shared_stream:
+            return self.shared(name)
         tag = self.hidden if stream == self.catalogue_stream else f"{self._namespace}:{stream}"
         return f"{self._namespace}:{{{tag}}}:{name}"
 

@@ -9,7 +9,7 @@ first such write in a slot shuts out the writers that look for removals under th
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -133,8 +133,8 @@ class Lists:
         """None for a list that is missing or unreadable."""
         return [_decoded(raw) for raw in await self._redis.get_many(keys)]
 
-    async def stored(self, prefix: bytes) -> list[bytes]:
-        return await self._redis.scan(prefix.decode() + "*")
+    def stored(self, prefix: bytes) -> AsyncIterator[list[bytes]]:
+        return self._redis.scan_pages(prefix.decode() + "*")
 
     async def drop_versions(self, keys: Sequence[bytes]) -> None:
         """Let the next write of each of these lists through, however old. One must follow."""

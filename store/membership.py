@@ -1,4 +1,4 @@
-"""Which processes are alive, how far each has read, and how far each shard's lists are written."""
+"""Which processes are alive, whose each shard is, and how far each shard's lists are written."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,20 +8,49 @@ import msgspec
 from matinee.recommender.schema.status import Member
 from matinee.store.connection import Connection, script
 from matinee.store.keys import Keys
+from matinee.store.partial_indexes import PartialIndex, is_latest, registered
 
 EXPIRY_SECONDS = 10
 
+# Each agent keeps as many of its shards as an even share allows, so the fewest move.
 _HEARTBEAT = f"""#!lua flags=allow-oom
-local now = tonumber(redis.call('TIME')[1])
-if #ARGV > 0 then
-  redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
-  redis.call('ZADD', KEYS[2], now, ARGV[1])
+local now, shards = tonumber(redis.call('TIME')[1]), tonumber(ARGV[1])
+if #ARGV > 1 then
+  redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])
+  redis.call('ZADD', KEYS[2], now, ARGV[2])
 end
 for _, name in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], 0, now - {EXPIRY_SECONDS})) do
   redis.call('HDEL', KEYS[1], name)
   redis.call('ZREM', KEYS[2], name)
 end
-return redis.call('HVALS', KEYS[1])
+local members, agents, owned, free = redis.call('HVALS', KEYS[1]), {{}}, {{}}, {{}}
+if #ARGV == 1 then return members end
+
+for _, raw in ipairs(members) do
+  local member = cjson.decode(raw)
+  for _, role in ipairs(member.roles) do
+    if role == 'agents' and not owned[member.name] then
+      agents[#agents + 1], owned[member.name] = member.name, {{}}
+    end
+  end
+end
+for shard = 0, shards - 1 do
+  table.insert(owned[redis.call('HGET', KEYS[3], shard) or ''] or free, shard)
+end
+table.sort(agents, function(a, b)
+  return #owned[a] > #owned[b] or (#owned[a] == #owned[b] and a < b)
+end)
+for place, name in ipairs(agents) do
+  local share = math.ceil((shards - place + 1) / #agents)
+  while #owned[name] > share do table.insert(free, table.remove(owned[name])) end
+end
+for place, name in ipairs(agents) do
+  for _ = #owned[name] + 1, math.ceil((shards - place + 1) / #agents) do
+    redis.call('HSET', KEYS[3], table.remove(free), name)
+  end
+end
+for _, shard in ipairs(free) do redis.call('HDEL', KEYS[3], shard) end
+return members
 """
 _PEEK = f"""#!lua flags=no-writes
 local since = redis.call('TIME')[1] - {EXPIRY_SECONDS} + 1
@@ -29,9 +58,9 @@ local names = redis.call('ZRANGEBYSCORE', KEYS[2], since, '+inf')
 return #names > 0 and redis.call('HMGET', KEYS[1], unpack(names)) or {{}}
 """
 _MARK = """#!lua flags=allow-oom
-local positions = cmsgpack.unpack(ARGV[1])
-for index = 2, #ARGV do
-  local marks = cmsgpack.unpack(redis.call('HGET', KEYS[1], ARGV[index]) or ARGV[1])
+for index = 1, #ARGV, 2 do
+  local positions = cmsgpack.unpack(ARGV[index + 1])
+  local marks = cmsgpack.unpack(redis.call('HGET', KEYS[1], ARGV[index]) or ARGV[index + 1])
   for stream, position in ipairs(positions) do marks[stream] = math.max(position, marks[stream]) end
   redis.call('HSET', KEYS[1], ARGV[index], cmsgpack.pack(marks))
 end
@@ -41,26 +70,49 @@ end
 @dataclass(frozen=True)
 class ClusterState:
     members: list[Member]
-    # For each shard, the position in each stream up to which its lists are written.
+    # For each shard: the agent that it is assigned to, and how far its lists and rows are written
+    # in the streams that `concerning` gives.
+    owners: list[str | None]
     listed: list[list[int]]
+    indexes: list[PartialIndex]
+    # By shard, the users who have reached the limit on their history.
+    full_users: dict[int, set[bytes]]
     model: int
 
     @property
     def all_listed(self) -> list[int]:
-        return [min(column) for column in zip(*self.listed, strict=True)]
+        """For each stream."""
+        own, *common = zip(*self.listed, strict=True)
+        return [*own, *map(min, common)]
 
     @property
     def all_done(self) -> list[int]:
         """The positions up to which nobody needs the streams any more."""
-        rows = [self.all_listed, *(member.positions for member in self.members if member.positions)]
-        return [min(column) for column in zip(*rows, strict=True)]
+        done, shards = self.all_listed, len(self.owners)
+        for member in self.members:
+            followed = {*member.shards, *self.shards_of(member.name), shards, shards + 1}
+            for stream in followed if len(member.positions) == len(done) else ():
+                done[stream] = min(done[stream], member.positions[stream])
+        return done
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether no partial index is being built or replaced."""
+        return all(index.complete and is_latest(index, self.indexes) for index in self.indexes)
 
     def shards_of(self, name: str) -> frozenset[int]:
-        """The shards whose lists this process writes."""
-        writers = sorted(member.name for member in self.members if member.writes_lists)
-        if name not in writers:
-            return frozenset()
-        return frozenset(range(writers.index(name), len(self.listed), len(writers)))
+        """Those that are assigned to this process."""
+        return frozenset(shard for shard, owner in enumerate(self.owners) if owner == name)
+
+    def awaited_shards(self) -> frozenset[int]:
+        """Those that their agent has yet to load."""
+        held = {(shard, member.name) for member in self.members for shard in member.shards}
+        return frozenset(s for s, owner in enumerate(self.owners) if (s, owner) not in held)
+
+
+def concerning(shard: int, positions: Sequence[int]) -> list[int]:
+    """Of positions in all streams, those in the shard's own and in the two that all follow."""
+    return [positions[shard], *positions[-2:]]
 
 
 def reached(positions: Sequence[int], goal: Sequence[int]) -> bool:
@@ -77,20 +129,29 @@ class Membership:
 
     async def heartbeat(self, me: Member | None) -> ClusterState:
         """Read the cluster's state, first registering `me` for the next EXPIRY_SECONDS."""
-        own = (me.name, msgspec.json.encode(me)) if me else ()
-        members, marks, model = await self._redis.run(
+        own, keys = (me.name, msgspec.json.encode(me)) if me else (), self._keys
+        members, owners, marks, indexes, full, model = await self._redis.run(
             [
-                script(_HEARTBEAT, self._members, *own),
-                ("HMGET", self._keys.shared("listed"), *range(self._keys.shards)),
-                ("HGET", self._keys.shared("training"), "current"),
+                script(_HEARTBEAT, [*self._members, keys.shared("owners")], keys.shards, *own),
+                ("HMGET", keys.shared("owners"), *range(keys.shards)),
+                ("HMGET", keys.shared("marks"), *range(keys.shards)),
+                ("HGETALL", keys.shared("partials")),
+                ("HGETALL", keys.shared("full-users")),
+                ("HGET", keys.shared("training"), "current"),
             ]
         )
-        nothing = [0] * len(self._keys.streams)
         return ClusterState(
             [msgspec.json.decode(raw, type=Member) for raw in members],
-            [msgspec.msgpack.decode(raw) if raw else nothing for raw in marks],
+            [owner and owner.decode() for owner in owners],
+            [msgspec.msgpack.decode(raw) if raw else [0, 0, 0] for raw in marks],
+            registered(indexes),
+            {int(s): msgspec.msgpack.decode(raw, type=set[bytes]) for s, raw in full.items()},
             int(model or 0),
         )
+
+    async def set_full_users(self, by_shard: Mapping[int, set[bytes]]) -> None:
+        key, encode = self._keys.shared("full-users"), msgspec.msgpack.encode
+        await self._redis.run([("HSET", key, s, encode(users)) for s, users in by_shard.items()])
 
     async def peek(self) -> list[Member]:
         """The live members. It writes nothing, so it removes no expired ones."""
@@ -105,21 +166,23 @@ class Membership:
     ) -> None:
         """All lists are written up to `positions`, if any, and those of some lanes further."""
         marks = {"": positions} | {f"{lane}:": own for lane, own in lanes.items()}
-        key, encode = self._keys.shared("listed"), msgspec.msgpack.encode
-        await self._redis.run(
-            [
-                script(_MARK, [key], encode(own), *(f"{prefix}{shard}" for shard in shards))
-                for prefix, own in marks.items()
-                if own
-            ]
+        pairs = (
+            part
+            for prefix, own in marks.items()
+            for shard in (shards if own else ())
+            for part in (f"{prefix}{shard}", msgspec.msgpack.encode(concerning(shard, own)))
         )
+        await self._redis.call(*script(_MARK, [self._keys.shared("marks")], *pairs))
 
     async def has_listed(self, lane: str, positions: Sequence[int]) -> bool:
         """Whether every shard's lists in this lane are written up to these positions."""
         shards = range(self._keys.shards)
         fields = [field for shard in shards for field in (shard, f"{lane}:{shard}")]
-        marks = await self._redis.call("HMGET", self._keys.shared("listed"), *fields)
-        there = [bool(raw) and reached(msgspec.msgpack.decode(raw), positions) for raw in marks]
+        marks = await self._redis.call("HMGET", self._keys.shared("marks"), *fields)
+        there = [
+            bool(raw) and reached(msgspec.msgpack.decode(raw), concerning(at // 2, positions))
+            for at, raw in enumerate(marks)
+        ]
         return all(there[2 * shard] or there[2 * shard + 1] for shard in shards)
 
     async def mark_swept(self, shards: Iterable[int], started: float) -> None:

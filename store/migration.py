@@ -10,11 +10,17 @@ from matinee.recommender.live.codec import HEADER, CorruptRecords, Unpacked, bun
 from matinee.recommender.schema.events import DAY_MS
 from matinee.store.changelog import Gap
 from matinee.store.database import Store
-from matinee.store.wait_notices import notice_in
+from matinee.store.notices import notice_in
+
+# Shared keys that format 2 has under other names.
+_OUTDATED = "listed", "swept", "members", "heartbeats"
 
 
 async def migrate(store: Store) -> None:
-    """Catalogue entries need nothing: one with no stamps is older than any patch."""
+    """Catalogue entries need nothing: one with no stamps is older than any patch.
+
+    Agents add the links from accounts to guests, and their partial indexes, as they load.
+    """
     if not await store.is_migrating():
         return
     # A gap means that another process has just done this.
@@ -24,6 +30,7 @@ async def migrate(store: Store) -> None:
         changes = [(user, old, _without_future_times(old)) for user, old in profiles]
         await store.profiles.rewrite([change for change in changes if change[1] != change[2]])
     await store.lists.migrate()
+    await store.redis.call("DEL", *(store.keys.shared("") + name for name in _OUTDATED))
     await store.finish_migrating()
 
 

@@ -1,6 +1,7 @@
 """Users' profiles: packed records, appended in any order. With the catalogue, the only truth."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 
 from matinee.recommender.live.codec import USER, bundle
@@ -43,6 +44,21 @@ else
   redis.call('SADD', KEYS[2], ARGV[1])
 end
 return 1
+"""
+# It is needed before the streams can be trimmed.
+_LINK = f"""#!lua flags=allow-oom
+{FENCED}
+if fenced(KEYS[2], ARGV[1]) then return resharded end
+local added = {{}}
+for index = 3, #KEYS do
+  local user, link = ARGV[2 * index - 4], ARGV[2 * index - 3]
+  if not string.find(redis.call('GET', KEYS[index]) or '', link, 1, true) then
+    redis.call('APPEND', KEYS[index], link)
+    redis.call('SADD', KEYS[1], user)
+    added[#added + 1] = {{user, link}}
+  end
+end
+return added
 """
 _USERS_AT_ONCE = 200
 
@@ -89,17 +105,42 @@ class ProfileStore:
             raise Behind
         return b"seen" not in replies
 
+    async def add_links(self, links: Sequence[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+        """Append each (account, link) that is missing, and return those. No stream has them."""
+        by_shard = defaultdict[int, list[tuple[bytes, bytes]]](list)
+        for entry in links:
+            by_shard[self._keys.shard(entry[0])].append(entry)
+        replies = await self._redis.run(
+            [
+                script(
+                    _LINK,
+                    [
+                        *(self._keys.of_stream(shard, name) for name in ("users", "progress")),
+                        *(self._key(user) for user, _ in own),
+                    ],
+                    self._keys.shards,
+                    *(part for entry in own for part in entry),
+                )
+                for shard, own in by_shard.items()
+            ]
+        )
+        return [(user, link) for reply in replies for user, link in reply]
+
     async def get(self, users: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
         """(user, profile) for each, with no bytes for an unknown user."""
         found = await self._redis.get_many([self._key(user) for user in users])
         return [(user, profile or b"") for user, profile in zip(users, found, strict=True)]
 
     async def users(self, shards: Iterable[int] | None = None) -> AsyncIterator[list[bytes]]:
-        """Every id with a profile, in these shards or in all, a few at a time and some twice."""
+        """Every id with a profile, in these shards or in all, a few at a time."""
         for shard in range(self._keys.shards) if shards is None else shards:
             key = self._keys.of_stream(shard, "users")
-            async for users in self._redis.pages("SSCAN", key, _USERS_AT_ONCE):
-                yield users
+            # A scan repeats some when the set shrinks meanwhile.
+            seen = set[bytes]()
+            async for found in self._redis.pages("SSCAN", key, _USERS_AT_ONCE):
+                if users := [user for user in dict.fromkeys(found) if user not in seen]:
+                    seen.update(users)
+                    yield users
         # This raises if shards were added meanwhile, when the scan may have missed users.
         await self._changelog.progress()
 

@@ -31,7 +31,7 @@ from matinee.store.database import FORMAT
 from matinee.store.fence import RESHARDED, disagreement
 from matinee.store.inspection import stored_format
 from matinee.store.keys import BY_SHARD, Keys
-from matinee.store.wait_notices import notice_in
+from matinee.store.notices import notice_in
 
 log = logging.getLogger(__name__)
 

@@ -36,7 +36,7 @@ from matinee.streams.read_times import ReadTimes
 from matinee.streams.validator import EventValidator
 
 _REJECTED_VALUE_BYTES = 8000
-_SHARD_STREAMS, _CATALOGUE_STREAM = slice(-1), slice(-1, None)
+_SHARD_STREAMS, _CATALOGUE_STREAM = slice(-2), slice(-1, None)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import msgspec
 
@@ -43,7 +43,9 @@ _ENVELOPE, _QUERY = msgspec.json.Decoder(_Envelope), msgspec.json.Decoder(_Reque
 
 
 class Lookup:
-    def __init__(self, store: Store, broker: Broker, answer: Callable[[Query], ItemList]) -> None:
+    def __init__(
+        self, store: Store, broker: Broker, answer: Callable[[Query], Awaitable[ItemList]]
+    ) -> None:
         self._store, self._broker, self._answer = store, broker, answer
         self._topic_name = re.compile(re.escape(broker.topics.replies) + r"[A-Za-z0-9._-]{0,140}")
         self._reply_topics = ReplyTopics(broker.address, broker.topics)
@@ -65,7 +67,7 @@ class Lookup:
                 except BadInput as error:
                     refused.append((record, str(error)))
                     continue
-                topic, reply = self._reply(envelope, record.value)
+                topic, reply = await self._reply(envelope, record.value)
                 replies[topic].append((key, reply))
             for topic, records in replies.items():
                 # Not awaited: one client's missing reply topic must not hold up the others.
@@ -79,14 +81,14 @@ class Lookup:
             rejections = await reject(self._broker, batch.topic, refused)
             await self._store.changelog.note_rejections(rejections)
 
-    def _reply(self, envelope: _Envelope, request: bytes | None) -> tuple[str, bytes]:
+    async def _reply(self, envelope: _Envelope, request: bytes | None) -> tuple[str, bytes]:
         topic, wanted = self._broker.topics.replies, envelope.reply_to
         try:
             if wanted is not None:
                 if not isinstance(wanted, str) or not self._topic_name.fullmatch(wanted):
                     raise BadInput(f"`reply_to` must be a topic whose name starts with {topic}")
                 topic = wanted
-            answer = self._answer(decode(_QUERY, request, _REQUEST_BYTES))
+            answer = await self._answer(decode(_QUERY, request, _REQUEST_BYTES))
             answer.id = envelope.id
             if len(reply := msgspec.json.encode(answer)) > _REPLY_BYTES:
                 raise BadInput("the list is too large for a Kafka record: ask for fewer items")

@@ -9,11 +9,14 @@ _RECORDS, _WINDOW_SECONDS = 4000, 0.15
 # a third. So bulk lists wait at first, and only in a long backlog take a share of the time.
 _HOLD_SECONDS, _LATER_SHARE = 120, 0.3
 _LIVE_BATCH_RECORDS, _LIVE_SECONDS = 32, 1
+# Longer than the time between two heartbeats.
+_HEARD_SECONDS = 0.75
 
 
 class Backlog:
     def __init__(self) -> None:
         self._recent = self._noted = self._until = self._lists_at = self._live_until = 0.0
+        self._own_at = self._long_at = 0.0
 
     def note(self, taken: int, waiting: int) -> None:
         now = time.monotonic()
@@ -22,9 +25,21 @@ class Backlog:
         if 0 < taken <= _LIVE_BATCH_RECORDS:
             self.note_live()
         if self._recent + waiting >= _RECORDS:
-            if now > self._until + 1:
-                self._lists_at = now + _HOLD_SECONDS
-            self._until = now + _WINDOW_SECONDS
+            self._own_at = now
+            self._extend(_WINDOW_SECONDS)
+
+    def note_elsewhere(self) -> None:
+        """Another agent has one, and so is filling this one's shards too."""
+        self._extend(_HEARD_SECONDS)
+
+    @property
+    def is_own(self) -> bool:
+        return time.monotonic() < self._own_at + _HEARD_SECONDS
+
+    def _extend(self, seconds: float) -> None:
+        if (now := time.monotonic()) > self._until + 1:
+            self._lists_at = self._long_at = now + _HOLD_SECONDS
+        self._until = max(self._until, now + seconds)
 
     def note_live(self) -> None:
         self._live_until = time.monotonic() + _LIVE_SECONDS
@@ -35,6 +50,10 @@ class Backlog:
 
     def __bool__(self) -> bool:
         return time.monotonic() < self._until
+
+    @property
+    def is_long(self) -> bool:
+        return bool(self) and time.monotonic() > self._long_at
 
     @property
     def holds_lists(self) -> bool:

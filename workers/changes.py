@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
+from matinee.recommender.live.applier import Touched
 from matinee.recommender.live.codec import Unpacked, bundle
 from matinee.workers.scheduler import Lane
 
@@ -20,14 +22,24 @@ def _nothing() -> np.ndarray:
 
 @dataclass(frozen=True)
 class Touch:
-    """Work for a lane: the lists of these users and items, for records sent at this time."""
+    """Work for a lane: the lists of these users and items, for records sent at this time.
+
+    `counted` are the items of the agent's own users' events, whose counts and rows it publishes.
+    """
 
     lane: Lane
     users: np.ndarray = field(default_factory=_nothing)
     items: np.ndarray = field(default_factory=_nothing)
+    counted: np.ndarray = field(default_factory=_nothing)
     sent: float = math.inf
     # Nothing has changed: a client is waiting for those of the lists that are not written yet.
     awaited: bool = False
+    # The rows that this client waits for too.
+    rows: np.ndarray = field(default_factory=_nothing)
+
+    @classmethod
+    def of(cls, lane: Lane, touched: Touched) -> Self:
+        return cls(lane, touched.users, counted=touched.items, sent=touched.sent)
 
 
 @dataclass(frozen=True)

@@ -77,13 +77,14 @@ async def _closed(
     return group
 
 
-async def timelines(store: Store, state: State, users: Sequence[str]) -> dict[str, np.ndarray]:
+async def of_users(store: Store, state: State, users: Sequence[str]) -> Group:
+    """`with_guests`, for these ids."""
     stored = await store.profiles.get([user.encode() for user in dict.fromkeys(users)])
-    return (await with_guests(store, state, stored)).timelines(users)
+    return await with_guests(store, state, stored)
 
 
 async def scan_timelines(store: Store, state: State) -> AsyncIterator[dict[str, np.ndarray]]:
-    """Every user's, a few at a time. A user may come twice."""
+    """Every user's, a few at a time."""
     async for stored in store.profiles.scan():
         group = await with_guests(store, state, stored)
         yield group.timelines(user.decode(errors="replace") for user, _ in stored)

@@ -29,7 +29,7 @@ class GuestExpiry:
         self,
         store: Store,
         replica: Replica,
-        writer: ListWriter | None,
+        writer: ListWriter,
         prefix: str,
         seconds: float,
         publish: Callable[[list[Event]], Awaitable[object]],
@@ -45,7 +45,7 @@ class GuestExpiry:
 
     async def _expire(self, serving: ServingState) -> None:
         state, identities, keys = serving.state, serving.applier.identities, self._store.keys
-        shards = self._writer.shards if self._writer else ()
+        shards = self._writer.shards
         gone = 0
         for start in range(0, len(state.users), _AT_ONCE):
             guests = [

@@ -1,23 +1,29 @@
 """Keeping the stored lists true.
 
-The process that holds a shard writes the lists of the users and items whose ids fall in it, in
-short turns from several lanes. It marks how far in the streams each lane is done, and the shard is
-listed up to the least of those marks. A crash before that leaves the changes in the streams for
-the next holder.
+The agent that holds a shard writes the lists of the users and items whose ids fall in it, and its
+partial index, in short turns from several lanes. It marks how far in the streams each lane is done,
+and the shard is listed up to the least of those marks. A crash before that leaves the changes in
+the streams for the next holder.
 """
 
 import asyncio
 import math
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 from itertools import islice
+
+import numpy as np
 
 from matinee.store.connection import with_retries
 from matinee.store.database import Store
 from matinee.store.membership import ClusterState, reached
+from matinee.store.partial_indexes import is_latest
 from matinee.workers.backlog import Backlog
-from matinee.workers.changes import Change
+from matinee.workers.changes import Change, Touch
 from matinee.workers.compaction import Compactor
+from matinee.workers.index_wait import IndexWait
+from matinee.workers.index_writer import IndexWriter
 from matinee.workers.replica import Replica
 from matinee.workers.scheduler import Lane, ListSet, RefreshScheduler
 from matinee.workers.serving_state import ServingState
@@ -30,20 +36,34 @@ from matinee.workers.sweep import Sweep
 _SHORT_TURN_SECONDS, _LONG_TURN_SECONDS, _PAUSE_SECONDS = 0.002, 0.025, 0.001
 _LIVE_LISTS, _FEWEST_LISTS, _MOST_LISTS = 16, 2, 96
 _LONG_QUEUE, _RATERS_AT_ONCE = 1000, 20_000
-_HELD_BY_BACKLOG = {Lane.BULK, Lane.SWEEP}
+_HELD_BY_BACKLOG = {Lane.BULK, Lane.SWEEP, Lane.INDEX}
+_NEED_OTHERS_ROWS = {Lane.BULK, Lane.SWEEP}
+# Bulk changes to so many of its users change the rows enough to wait for those of other agents.
+_LARGE_SHARE = 0.05
 _RETRY_SECONDS = 0.02
 
 
 class ListWriter:
     def __init__(self, store: Store, replica: Replica, settings: WorkerSettings, name: str) -> None:
-        self._store, self._replica, self._settings, self._name = store, replica, settings, name
+        self._store, self.replica, self._settings, self.name = store, replica, settings, name
         self.backlog = Backlog()
         self.compactor = Compactor(store)
-        self.shards: frozenset[int] = frozenset()
-        self.written = 0
+        self.written = self.turns = 0
         # Seconds from sending to storing, for the lists that were finished last.
         self.last_delay: float | None = None
         self._refresher: _Refresher | None = None
+
+    @property
+    def shards(self) -> frozenset[int]:
+        return self.replica.shards
+
+    @property
+    def index_writer(self) -> IndexWriter | None:
+        return self._refresher.index_writer if self._refresher and self._is_current() else None
+
+    @property
+    def waits_for_others(self) -> bool:
+        return not self.index_writer or bool(self._refresher and self._refresher.waits_for_rows)
 
     @property
     def waiting(self) -> float | None:
@@ -55,28 +75,46 @@ class ListWriter:
     def freshness(self) -> float | None:
         return max((s for s in (self.waiting, self.last_delay) if s is not None), default=None)
 
-    def follow(self, cluster: ClusterState) -> None:
-        if (shards := cluster.shards_of(self._name)) != self.shards:
-            self.shards = shards
-            self._replica.changed.set()
+    def follow(self, cluster: ClusterState, asked_at: float) -> None:
+        """`asked_at` is when Redis was asked for the cluster's state."""
+        if any(member.has_backlog and member.name != self.name for member in cluster.members):
+            self.backlog.note_elsewhere()
         if self._refresher:
             self._refresher.forget_listed(cluster.all_listed)
+        own, is_assigned = self.index_writer, self.shards == self.replica.assigned
+        if (
+            is_assigned
+            and own
+            and own.begun < asked_at
+            and not is_latest(own.index, cluster.indexes)
+        ):
+            self.start_over()
+        elif not own:
+            self.replica.changed.set()
+
+    def start_over(self) -> None:
+        """From the last mark, and with a new partial index."""
+        self._refresher = None
+        self.replica.changed.set()
 
     async def run(self) -> None:
         while True:
-            pause = None if self._replica.loading else await self._step()
+            pause = None if self.replica.loading else await self._step()
             if pause != 0:
-                await self._replica.changed.wait(pause)
+                await self.replica.changed.wait(pause)
+
+    def _is_current(self) -> bool:
+        refresher, serving = self._refresher, self.replica.serving
+        return bool(refresher and refresher.serving is serving and refresher.moves == serving.moves)
 
     async def _step(self) -> float | None:
-        serving, refresher = self._replica.serving, self._refresher
-        if refresher is None or refresher.serving is not serving or refresher.shards != self.shards:
-            refresher = self._refresher = _Refresher(self, self._store, serving, self._settings)
+        if not self._refresher or not self._is_current():
+            self._refresher = _Refresher(self, self._store, self.replica.serving, self._settings)
         try:
-            return await refresher.step()
+            return await self._refresher.step()
         except Overtaken:
-            # Start over from the last mark, with positions above any that the other writer had.
-            self._refresher = None
+            self.start_over()
+            # So that its positions are above any that the other writer had.
             await with_retries(self._store.changelog.touch)
             return _RETRY_SECONDS
 
@@ -87,8 +125,12 @@ class _Refresher:
     def __init__(
         self, writer: ListWriter, store: Store, serving: ServingState, settings: WorkerSettings
     ):
-        self._writer, self._membership, self.serving = writer, store.membership, serving
-        self._held = ShardLists(store, serving, writer.shards, settings.list_size)
+        self._writer, self._store, self.serving, self.moves = writer, store, serving, serving.moves
+        self._held = ShardLists(store, serving, serving.shards, settings.list_size)
+        self.index_writer: IndexWriter | None = None
+        self._index_wait, self.waits_for_rows = IndexWait(store, serving), False
+        # The items of its users' events, until there is a partial index to publish them in.
+        self._counted: list[Touch] = []
         self._scheduler = RefreshScheduler()
         self._sweep = Sweep(serving, self._held, settings.list_age)
         self._search: AsyncIterator[ListSet] | None = None
@@ -115,24 +157,58 @@ class _Refresher:
 
     async def step(self) -> float | None:
         """Give one lane a turn, and return the seconds until the next."""
-        backlog, started = self._writer.backlog, time.monotonic()
+        backlog, scheduler = self._writer.backlog, self._scheduler
+        await self._begin_index()
+        started = time.monotonic()
         self._collect()
         if waiting := len(self.serving.patches):
             backlog.note(0, waiting)
-        ready = self._scheduler.ready() | ({Lane.SWEEP} if self._sweep.wait() == 0 else set())
-        held = ready & _HELD_BY_BACKLOG if backlog.holds_lists else set()
-        lane = self._scheduler.choose(ready - held)
+        next_round = _RETRY_SECONDS if backlog.holds_lists else self._collect_rows()
+        ready = scheduler.ready() | ({Lane.SWEEP} if self._sweep.wait() == 0 else set())
+        held = ready & await self._held_lanes(ready)
+        lane = scheduler.choose(ready - held)
         short = backlog.has_live_traffic or Lane.SEARCH in ready or lane == Lane.SWEEP
         if lane:
             await self._turn(lane, short)
-            self._scheduler.charge(lane, time.monotonic() - started)
+            scheduler.charge(lane, time.monotonic() - started)
         if lane in _HELD_BY_BACKLOG:
             backlog.note_lists(started)
         await self._mark()
         if lane is None:
             await self._held.flush()
-            return _RETRY_SECONDS if held else self._sweep.wait()
+            pauses = _RETRY_SECONDS if held else self._sweep.wait(), next_round
+            return min((pause for pause in pauses if pause is not None), default=None)
         return _PAUSE_SECONDS if short and lane != Lane.LIVE else 0
+
+    async def _held_lanes(self, ready: set[Lane]) -> set[Lane]:
+        if self._writer.backlog.holds_lists:
+            return _HELD_BY_BACKLOG
+        self.waits_for_rows = bool(ready & _NEED_OTHERS_ROWS) and not await with_retries(
+            self._index_wait.is_over
+        )
+        return _NEED_OTHERS_ROWS if self.waits_for_rows else set()
+
+    async def _begin_index(self) -> None:
+        """Once it holds just the shards that are assigned to it."""
+        writer, shards, serving = self._writer, self.shards, self.serving
+        if self.index_writer or serving.is_loading_shard or shards != writer.replica.assigned:
+            return
+        begin = partial(self._store.indexes.begin, writer.name, shards)
+        if shards and (index := await with_retries(begin)):
+            self.index_writer = IndexWriter(self._store, serving.state, index)
+            while self._counted:
+                self.index_writer.touch(Lane.BULK, self._counted.pop().counted)
+
+    def _collect_rows(self) -> float | None:
+        """Start a round of the partial index if one is due. Returns the seconds until the next."""
+        if not self.index_writer or Lane.INDEX in self._scheduler.ready():
+            return None
+        if (seconds := self.index_writer.wait()) == 0:
+            work = self.index_writer.start_round(self._writer.backlog.has_live_traffic)
+            self._scheduler.add(Lane.INDEX, work, math.inf)
+        if not seconds:
+            self._scheduler.advance_index(self.serving.positions)
+        return seconds
 
     def _new_changes(self) -> list[Change]:
         changes = self.serving.changes
@@ -142,19 +218,40 @@ class _Refresher:
         """Inherited changes are no longer live: they can be all that came during a long backlog."""
         for change in self._new_changes():
             for touch in change.touches:
-                lists = self._held.among(touch.users, touch.items)
-                if touch.awaited:
-                    self._scheduler.promote(touch.lane, lists)
-                elif touch.lane == Lane.LIVE and inherited:
-                    self._scheduler.add(Lane.BULK, lists, touch.sent)
-                else:
-                    self._scheduler.add(touch.lane, lists, touch.sent)
-                if touch.lane == Lane.LIVE and len(touch.users) and not inherited:
-                    self._writer.backlog.note_live()
+                self._queue(
+                    touch, Lane.BULK if inherited and touch.lane == Lane.LIVE else touch.lane
+                )
             self._scheduler.advance(change.positions)
         self._collected = len(self.serving.changes)
 
+    def _queue(self, touch: Touch, lane: Lane) -> None:
+        scheduler, state, index_writer = self._scheduler, self.serving.state, self.index_writer
+        # Otherwise an item's list waits until its agent hears that the new counts are published.
+        items = np.concatenate([touch.items, touch.counted]) if state.whole else touch.items
+        lists, share = self._held.among(touch.users, items), self._bulk_share()
+        if touch.awaited:
+            scheduler.promote(touch.lane, lists)
+            if index_writer and index_writer.is_complete and len(touch.rows):
+                index_writer.touch(touch.lane, touch.counted)
+                scheduler.add(touch.lane, ListSet(rows=set(touch.rows.tolist())), math.inf)
+        else:
+            scheduler.add(lane, lists, touch.sent)
+            if index_writer:
+                index_writer.touch(lane, touch.counted)
+            else:
+                self._counted.append(touch)
+        if lane == Lane.LIVE and len(touch.users):
+            self._writer.backlog.note_live()
+        # Under a backlog that never ends, the wait must still end.
+        starts = share <= _LARGE_SHARE or not self._writer.backlog.is_long
+        if lane == Lane.BULK and len(lists.users) and starts and self._bulk_share() > _LARGE_SHARE:
+            self._index_wait.start()
+
+    def _bulk_share(self) -> float:
+        return self._scheduler.waiting(Lane.BULK) / (self.serving.state.own.totals["users"] + 1)
+
     async def _turn(self, lane: Lane, short: bool) -> None:
+        self._writer.turns += 1
         fitting = self._lists_per_second[lane] * (
             _SHORT_TURN_SECONDS if short else _LONG_TURN_SECONDS
         )
@@ -187,7 +284,9 @@ class _Refresher:
         await self._held.flush()
         sweep.charge(time.monotonic() - started)
         if not sweep.running:
-            await with_retries(lambda: self._membership.mark_swept(self.shards, sweep.started))
+            await with_retries(
+                lambda: self._store.membership.mark_swept(self.shards, sweep.started)
+            )
 
     def _cache_rows(self, lane: Lane) -> bool:
         """A long queue needs most similarity rows, which are quicker to compute together."""
@@ -195,14 +294,17 @@ class _Refresher:
         self._merges = state.merges
         return (
             state.merges == before
+            and state.whole
             and not self._writer.backlog
-            and self._scheduler.users_waiting(lane) > _LONG_QUEUE
+            and self._scheduler.waiting(lane) > _LONG_QUEUE
             and state.cache_rows(_RATERS_AT_ONCE)
         )
 
     async def _write(self, lane: Lane, lists: ListSet, size: int) -> None:
-        seconds = await self._held.write(lists)
-        self._writer.written += len(lists)
+        seconds = await self._held.write(lists) if lists.lists else 0
+        self._writer.written += lists.lists
+        if self.index_writer and (lists.rows or lists.blocks):
+            seconds += await self.index_writer.write(lists)
         if len(lists) >= size:
             self._lists_per_second[lane] = size / seconds
         await self._writer.compactor.compact(self.serving, list(lists.users))
@@ -212,9 +314,16 @@ class _Refresher:
             return
         done, sent = closed
         await self._held.flush()
+        if self.index_writer:
+            await self.index_writer.flush()
+        # Shards have moved meanwhile, so the profiles may not have been those of these shards.
+        if self.moves != self.serving.moves:
+            return
+        if self.index_writer and done[Lane.INDEX] and not self.index_writer.is_complete:
+            await self.index_writer.complete()
         # One state's positions only rise, so they compare as lists.
         listed = min(done.values())
         ahead = {lane.value: positions for lane, positions in done.items() if positions != listed}
-        await with_retries(lambda: self._membership.mark_listed(self.shards, listed, ahead))
+        await with_retries(lambda: self._store.membership.mark_listed(self.shards, listed, ahead))
         if sent < math.inf:
             self._writer.last_delay = max(0.0, time.time() - sent)

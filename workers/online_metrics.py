@@ -9,8 +9,10 @@ import numpy as np
 from matinee.recommender.evaluation.experiments import Observation
 from matinee.recommender.live.codec import Unpacked, bundle
 from matinee.recommender.live.intake import Packed
+from matinee.recommender.live.tables import NO_EVENTS
 from matinee.recommender.schema.events import LIKED_WEIGHT
 from matinee.store.database import Store
+from matinee.workers import groups
 from matinee.workers.replica import Replica
 
 # A larger batch is an import or a backlog: its users saw no list between these events.
@@ -28,7 +30,9 @@ class OnlineMetrics:
         now = time.monotonic()
         if not self._rate or self._sampled_until > now or self._replica.loading:
             return None
-        if not 0 < len(packed.users) <= _LIVE_BATCH_RECORDS or not (likes := self._likes(packed)):
+        if not 0 < len(packed.users) <= _LIVE_BATCH_RECORDS or not (
+            likes := await self._likes(packed)
+        ):
             return None
         self._sampled_until = (
             max(self._sampled_until, now - _BURST_SECONDS) + len(likes) / self._rate
@@ -50,7 +54,7 @@ class OnlineMetrics:
         ]
         return partial(self._store.quality.observe, observations, time.time())
 
-    def _likes(self, packed: Packed) -> dict[str, str]:
+    async def _likes(self, packed: Packed) -> dict[str, str]:
         """Each user's first like or purchase, of an item that could have been on their list."""
         serving = self._replica.serving
         state, types = serving.state, serving.state.event_types
@@ -59,16 +63,17 @@ class OnlineMetrics:
             return {}
         records = unpacked.records(types.by_code, types.ranks)
         types.complete(records)
-        likes: dict[str, str] = {}
-        for row in np.flatnonzero(records["weight"] >= LIKED_WEIGHT).tolist():
-            user, item = unpacked.user_ids[unpacked.user[row]], unpacked.ids[row]
-            if (number := state.users.numbers.get(user)) is not None:
-                taken_off = state.taken_off(number)
-                forgotten_at = serving.applier.forgets.get(number, (-1,))[0]
-                if (
-                    state.items.numbers.get(item, -1) in taken_off
-                    or records["time"][row] <= forgotten_at
-                ):
-                    continue
-            likes.setdefault(user, item)
+        rows = np.flatnonzero(records["weight"] >= LIKED_WEIGHT).tolist()
+        users = [unpacked.user_ids[unpacked.user[row]] for row in rows]
+        if not users:
+            return {}
+        group = await groups.of_users(self._store, state, users)
+        lines, likes = group.timelines(users), dict[str, str]()
+        for row, user in zip(rows, users, strict=True):
+            line, item = lines.get(user, NO_EVENTS), unpacked.ids[row]
+            taken_off = line["item"][types.takes_off[line["type"]]]
+            forgotten_at = group.forgets.get(group.users.numbers.get(user, -1), (-1,))[0]
+            is_new = state.items.numbers.get(item, -1) not in taken_off
+            if is_new and records["time"][row] > forgotten_at:
+                likes.setdefault(user, item)
         return likes

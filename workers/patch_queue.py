@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from msgspec.json import encode
@@ -10,7 +9,7 @@ from msgspec.json import encode
 from matinee.recommender.live.state import State
 from matinee.recommender.schema.items import Item
 from matinee.store.catalogue import items_of
-from matinee.store.wait_notices import notice_in
+from matinee.store.notices import Awaited, notice_in
 from matinee.workers.changes import LIVE_RECORDS, Touch
 from matinee.workers.scheduler import Lane
 
@@ -43,9 +42,7 @@ class PatchQueue:
         self._entries.append(_Entry(position, change, time.time(), change.count(b"\n") + 1))
         self.position = position
 
-    def apply(
-        self, most: int, twins: Sequence[State], replaying: bool
-    ) -> tuple[int | None, list[Touch]]:
+    def apply(self, most: int, replaying: bool) -> tuple[int | None, list[Touch]]:
         """Apply up to `most` items. Returns the last finished entry's position, and the touches.
 
         When `replaying`, the state may be ahead of the stored lists, so every item counts as new.
@@ -59,11 +56,11 @@ class PatchQueue:
             items = list({item.item: item for item in entry.left[:most]}.values())
             del entry.left[:most]
             most -= len(items)
-            self._put(entry, items, twins, replaying)
+            self._put(entry, items, replaying)
             if entry.left:
                 break
             position = self._entries.popleft().position
-            if notice:
+            if isinstance(notice, Awaited):
                 numbers = self._state.items.find(item.decode() for item in notice.items)
                 touches.append(Touch(Lane(notice.lane), items=numbers[numbers >= 0], awaited=True))
             else:
@@ -72,12 +69,7 @@ class PatchQueue:
             self.position = None
         return position, touches
 
-    def _put(
-        self, entry: _Entry, items: list[Item], twins: Sequence[State], replaying: bool
-    ) -> None:
-        for twin in twins:
-            if items:
-                twin.put_items(items)
+    def _put(self, entry: _Entry, items: list[Item], replaying: bool) -> None:
         changed = []
         for item in items:
             old = _held(self._state, item.item)

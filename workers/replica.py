@@ -3,47 +3,43 @@
 import asyncio
 import contextlib
 import logging
-import sys
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from functools import partial
 
-import numpy as np
-
-from matinee.recommender.live import tables
-from matinee.recommender.live.applier import Touched
+from matinee.memory import release_memory
 from matinee.recommender.live.codec import CorruptRecords
 from matinee.recommender.schema.errors import MatineeError
 from matinee.recommender.serving.engine import Engine
 from matinee.recommender.serving.model import TrainedModel
-from matinee.store.changelog import RELOAD, Gap
+from matinee.store.changelog import Gap
 from matinee.store.connection import with_retries
 from matinee.store.database import Store
-from matinee.store.membership import reached
-from matinee.store.wait_notices import Notice, notice_in
+from matinee.store.membership import ClusterState
 from matinee.workers import snapshot
-from matinee.workers.changes import Change, Touch, live_records
-from matinee.workers.scheduler import Lane
+from matinee.workers.follower import Follower
+from matinee.workers.guest_relay import GuestRelay
 from matinee.workers.serving_state import ServingState
 from matinee.workers.settings import WorkerSettings
+from matinee.workers.shard_moves import ShardMover
 from matinee.workers.waiting import Signal
 
 log = logging.getLogger(__name__)
 
-_ENTRIES_AT_ONCE = 16
-# Indexing this many takes a few milliseconds.
-_ITEMS_AT_ONCE = 200
 # Wake-ups can be missed, and a Redis that went back in time sends none.
 _CHECK_SECONDS = 1.0
 
 
 class Replica:
-    """Loading notes the streams' positions, scans the store and follows from those positions.
+    """The catalogue, the model and, in an agent, the profiles of its shards.
 
-    The overlap is harmless, as merging is idempotent. A process that writes lists follows from
-    where the stored lists stand, and so learns which of them a crash left unwritten.
+    Loading notes the streams' positions, scans the store and follows from those positions. The
+    overlap is harmless, as merging is idempotent. An agent follows from where the stored lists
+    stand, and so learns which of them a crash left unwritten.
     """
 
     serving: ServingState
+    _follower: Follower
+    _mover: ShardMover
 
     def __init__(self, store: Store, settings: WorkerSettings, writes_lists: bool) -> None:
         self._store, self._settings, self.writes_lists = store, settings, writes_lists
@@ -51,13 +47,10 @@ class Replica:
         self.changed = Signal()
         # Held while changes are being applied.
         self.steady = asyncio.Lock()
-        # Users who have reached the limit on their history.
-        self.full_users: set[bytes] = set()
-        self._twins: list[ServingState] = []
+        self.assigned = self._awaited_elsewhere = frozenset[int]()
         self._woken: set[int] = set()
         self._wake = Signal()
         self._reload_wanted = False
-        self._reloads_seen = 0
         self._servers: set[str] = set()
         self._unusable: set[int] = set()
         self._changing_models = asyncio.Lock()
@@ -66,6 +59,21 @@ class Replica:
     def positions(self) -> list[int]:
         """How far the streams may be trimmed, as far as this process is concerned."""
         return [0] * len(self._store.keys.streams) if self.loading else self.serving.positions
+
+    @property
+    def shards(self) -> frozenset[int]:
+        """Those that it holds."""
+        return frozenset() if self.loading else self.serving.shards
+
+    def assign(self, cluster: ClusterState, name: str) -> None:
+        self.assigned, self._awaited_elsewhere = cluster.shards_of(name), cluster.awaited_shards()
+        if self._wanted != self.shards:
+            self._wake.set()
+
+    @property
+    def _wanted(self) -> frozenset[int]:
+        """A shard is kept until its new agent has loaded it, so that its lists stay fresh."""
+        return self.assigned | (self.shards & self._awaited_elsewhere)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -79,12 +87,18 @@ class Replica:
                     if self._reload_wanted:
                         raise Gap("Redis has restarted, or has changed beside its streams")
                     async with self.steady:
-                        more = await with_retries(partial(self._follow, self.serving, streams))
-                    self.wake(more)
+                        await with_retries(partial(self._step, streams))
                 except (Gap, CorruptRecords) as reason:
                     log.info("Loading the store again: %s", reason)
                     await self.load()
                 self.changed.set()
+
+    async def _step(self, streams: set[int]) -> None:
+        self.wake(await self._follower.follow(streams))
+        held = self.serving.shards
+        if await self._mover.step(self._wanted):
+            self.wake(self.serving.shards - held)
+            self._wake.set()
 
     def wake(self, streams: Iterable[int]) -> None:
         self._woken.update(streams)
@@ -93,16 +107,19 @@ class Replica:
 
     def reload_soon(self) -> None:
         self._reload_wanted = True
-        self.wake([0])
+        self._wake.set()
 
     async def _listen(self) -> None:
         async for stream in self._store.changelog.wakeups():
-            self.wake([stream])
+            if stream in self._follower.streams:
+                self.wake([stream])
 
     async def _tick(self) -> None:
         while True:
             self.wake(self._store.keys.streams)
             await asyncio.sleep(_CHECK_SECONDS)
+            async with self.steady:
+                await with_retries(self._follower.sync_index)
 
     async def _watch_servers(self) -> None:
         """The streams show neither lists lost in a restart, nor facts fixed just before a crash."""
@@ -123,108 +140,37 @@ class Replica:
         while True:
             self._reload_wanted = False
             with contextlib.suppress(Gap):
-                self.serving = await with_retries(self._load)
+                self.serving, self._follower, self._mover = await with_retries(self._load)
                 break
         self.loading = False
-        self.full_users = set()
-        self._note_full(np.arange(len(self.serving.state.users)))
+        release_memory()
 
-    async def _load(self) -> ServingState:
-        changelog, self._servers = self._store.changelog, await self._store.servers()
-        heads, cluster = await changelog.heads(), await self._store.membership.read()
-        positions = await changelog.readable_from(
-            cluster.all_listed if self.writes_lists else heads
-        )
-        self._reloads_seen = heads[-1]
-        serving = await self._empty_state()
-        serving.positions = positions
-        await snapshot.load(self._store, serving.applier)
+    async def _load(self) -> tuple[ServingState, Follower, ShardMover]:
+        store, settings = self._store, self._settings
+        changelog, self._servers = store.changelog, await store.servers()
+        heads, cluster = await changelog.heads(), await store.membership.read()
+        starts = await changelog.readable_from(cluster.all_listed if self.writes_lists else heads)
+        facts = await store.facts()
+        serving = ServingState(snapshot.empty_applier(settings, facts), facts, settings)
+        serving.positions = [0] * store.keys.shards + starts[-2:]
+        relay = GuestRelay(store, serving.applier)
+        follower = Follower(store, serving, relay if self.writes_lists else None, heads[-1])
+        mover = ShardMover(store, serving, relay, settings.row_cache)
+        await snapshot.load_catalogue(store, serving.state)
+        while await mover.step(self.assigned):
+            pass
         if self.writes_lists:
             # On a cluster, lists' versions can outlive the streams that they were counted from.
             await changelog.touch()
         heads = await changelog.heads()
-        while not reached(serving.positions, heads):
-            await self._follow(serving, self._store.keys.streams)
+        while any(serving.positions[stream] < heads[stream] for stream in follower.streams):
+            await follower.follow(follower.streams)
             heads = list(map(min, heads, await changelog.heads()))
+        follower.catching_up = False
         self._unusable.clear()
-        await self._use_models(serving, (await self._store.membership.read()).model)
+        await self._use_models(serving, (await store.membership.read()).model)
         serving.content.refresh()
-        return serving
-
-    async def _empty_state(self) -> ServingState:
-        facts = await self._store.facts()
-        return ServingState(snapshot.empty_applier(self._settings, facts), facts, self._settings)
-
-    async def _follow(self, serving: ServingState, streams: Iterable[int]) -> list[int]:
-        """Apply the next entries of these streams, and return those that may have more."""
-        catalogue, patches = self._store.keys.catalogue_stream, serving.patches
-        # The catalogue's stream is read last and applied first: it announces a new scale.
-        wanted = {stream: serving.positions[stream] for stream in sorted({*streams, catalogue})}
-        wanted[catalogue] = patches.position or wanted[catalogue]
-        found = await self._store.changelog.read(wanted, _ENTRIES_AT_ONCE)
-        more = [stream for stream, own in found.items() if len(own) == _ENTRIES_AT_ONCE]
-        for position, change in found.pop(catalogue, ()):
-            if change == RELOAD and position > self._reloads_seen:
-                raise Gap("the store asked for it")
-            patches.add(position, b"" if change == RELOAD else change)
-        twins, most = [twin.state for twin in self._twins], _ITEMS_AT_ONCE
-        patched, touches = patches.apply(sys.maxsize if self.loading else most, twins, self.loading)
-        if not self.loading:
-            serving.content.refresh()
-        touches += await self._apply(serving, [entry for own in found.values() for entry in own])
-        if found or patched:
-            ends = {s: own[-1][0] for s, own in found.items()} | {catalogue: patched}
-            serving.positions = [ends.get(s) or old for s, old in enumerate(serving.positions)]
-            if self.writes_lists:
-                serving.changes.append(Change(serving.positions, touches))
-        return [*more, catalogue] if patches else more
-
-    async def _apply(self, serving: ServingState, entries: list[tuple[int, bytes]]) -> list[Touch]:
-        """Apply entries of the shards' streams."""
-        notices, live, bulk = [], [], []
-        for position, entry in entries:
-            if notice := notice_in(entry):
-                notices.append(notice)
-            elif self.writes_lists and not self.loading:
-                # Merging is idempotent, so the live records of a mixed entry can come again.
-                live.append(live_records(entry, position))
-                bulk.append(b"" if live[-1] is entry else entry)
-            else:
-                bulk.append(entry)
-        touches = []
-        for lane, parts in (Lane.LIVE, live), (Lane.BULK, bulk):
-            if records := b"".join(parts):
-                touched = await self._merge(serving, records)
-                touches.append(Touch(lane, touched.users, touched.items, touched.sent))
-                if not self.loading:
-                    self._note_full(touched.users)
-        if self.writes_lists:
-            touches += [self._awaited(serving, notice) for notice in notices]
-        return touches
-
-    async def _merge(self, serving: ServingState, records: bytes) -> Touched:
-        for target in (*self._twins, serving):
-            touched = await snapshot.apply(self._store, target.applier, records)
-        return touched
-
-    def _awaited(self, serving: ServingState, notice: Notice) -> Touch:
-        known = serving.state.users.find(user.decode() for user in notice.users)
-        owners = serving.applier.identities.with_accounts(known[known >= 0].tolist())
-        users = np.fromiter(owners, np.int32)
-        _, records = serving.state.events(users, whole=True)
-        recent = (records["recorded"] >= notice.since) & (records["rank"] >= tables.UNRATE_RANK)
-        return Touch(Lane(notice.lane), users, records["item"][recent], awaited=True)
-
-    def _note_full(self, users: np.ndarray) -> None:
-        state, limit = self.serving.state, self._settings.history_limit
-        if state.totals["longest"] >= limit:
-            candidates = {*users[state.standing[users] >= limit].tolist()}
-            candidates.update(state.users.find(user.decode() for user in self.full_users).tolist())
-            self.full_users = {
-                state.users.ids[user].encode()
-                for user in candidates
-                if state.standing[user] >= limit
-            }
+        return serving, follower, mover
 
     async def use_model(self, current: int) -> None:
         if not self.loading:
@@ -254,19 +200,10 @@ class Replica:
             self.changed.set()
 
     def has_reached(self, positions: list[int]) -> bool:
-        """Whether the streams are applied this far. If not, they are read at once."""
-        if not self.loading and reached(self.serving.positions, positions):
+        """Whether the streams that it follows are applied this far. If not, it reads at once."""
+        if not self.loading and all(
+            self.serving.positions[stream] >= positions[stream] for stream in self._follower.streams
+        ):
             return True
         self.wake(self._store.keys.streams)
         return False
-
-    @contextlib.asynccontextmanager
-    async def twin(self) -> AsyncIterator[tuple[ServingState, list[bytes]]]:
-        """A second state, loaded afresh and then kept in step, and the damaged profiles."""
-        twin = await self._empty_state()
-        self._twins.append(twin)
-        try:
-            damaged = await snapshot.load(self._store, twin.applier)
-            yield twin, damaged
-        finally:
-            self._twins.remove(twin)

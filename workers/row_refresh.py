@@ -44,8 +44,9 @@ class RowRefresher:
     async def _warm(self, state: State) -> None:
         """Compute a new state's rows, so that early queries need not."""
         # Under a backlog, rows would go out of date as fast as they were made.
-        most = state.totals["changes"] + 10 * _RATERS_AT_ONCE
-        while state.totals["changes"] < most and state.cache_rows(_RATERS_AT_ONCE):
+        totals = state.own.totals
+        most = totals["changes"] + 10 * _RATERS_AT_ONCE
+        while state.whole and totals["changes"] < most and state.cache_rows(_RATERS_AT_ONCE):
             await asyncio.sleep(0.005)
 
     async def _pass(self, state: State, full: bool) -> None:

@@ -21,46 +21,70 @@ class Lane(StrEnum):
     AWAITED = "awaited"
     # Lists touched by an import, a backlog or a load of the catalogue.
     BULK = "bulk"
+    # The counts and similarity rows that the agent's partial index lacks.
+    INDEX = "index"
     # Every list in turn. It only takes turns here: `Sweep` knows what is left.
     SWEEP = "sweep"
 
 
 @dataclass
 class ListSet:
-    """Some lists: those of users and of items, by number, and the trending one."""
+    """Some lists: those of users and of items, by number, and the trending one.
+
+    With them go rows and blocks of counts, to be written to the partial index.
+    """
 
     users: set[int] = field(default_factory=set)
     items: set[int] = field(default_factory=set)
     trending: bool = False
+    rows: set[int] = field(default_factory=set)
+    blocks: set[int] = field(default_factory=set)
+
+    @property
+    def lists(self) -> int:
+        return len(self.users) + len(self.items) + self.trending
 
     def __len__(self) -> int:
-        return len(self.users) + len(self.items) + self.trending
+        return self.lists + len(self.rows) + len(self.blocks)
 
     def __ior__(self, other: "ListSet") -> Self:
         self.users |= other.users
         self.items |= other.items
         self.trending |= other.trending
+        self.rows |= other.rows
+        self.blocks |= other.blocks
         return self
 
     def __isub__(self, other: "ListSet") -> Self:
         self.users -= other.users
         self.items -= other.items
         self.trending &= not other.trending
+        self.rows -= other.rows
+        self.blocks -= other.blocks
         return self
 
     def __and__(self, other: "ListSet") -> "ListSet":
+        """The lists that both have."""
         return ListSet(
             self.users & other.users, self.items & other.items, self.trending and other.trending
         )
 
     def pop(self, size: int) -> "ListSet":
-        """Remove about as much work as `size` users' lists: users first, and trending last."""
-        users = {self.users.pop() for _ in range(min(size, len(self.users)))}
-        most_items = _ITEMS_PER_USER * (size - len(users)) + 1
-        items = {self.items.pop() for _ in range(min(most_items, len(self.items)))}
+        """Remove about as much work as `size` users' lists: users first, and trending last.
+
+        Blocks go before rows, as they name the items in the rows.
+        """
+        users = _popped(self.users, size)
+        room = _ITEMS_PER_USER * (size - len(users)) + 1
+        items, blocks = _popped(self.items, room), _popped(self.blocks, room)
+        rows = _popped(self.rows, room - len(blocks))
         trending = self.trending and not (self.users or self.items)
         self.trending &= not trending
-        return ListSet(users, items, trending)
+        return ListSet(users, items, trending, rows, blocks)
+
+
+def _popped(numbers: set[int], most: int) -> set[int]:
+    return {numbers.pop() for _ in range(min(most, len(numbers)))}
 
 
 @dataclass
@@ -113,9 +137,14 @@ class RefreshScheduler:
     def advance(self, positions: list[int]) -> None:
         """All the work up to these positions has been added."""
         for lane, queue in self._queues.items():
-            # Its work is known only once the search is through.
-            if lane != Lane.WITHHELD:
+            # Their work is known only once the search is through, and once a round starts.
+            if lane not in (Lane.WITHHELD, Lane.INDEX):
                 queue.later.positions = positions
+
+    def advance_index(self, positions: list[int]) -> None:
+        queue = self._queues[Lane.INDEX]
+        if queue.later.has_work or positions != queue.done:
+            queue.later.positions = positions
 
     def ready(self) -> set[Lane]:
         return {
@@ -124,9 +153,10 @@ class RefreshScheduler:
             if queue.due.has_work or queue.later.has_work
         }
 
-    def users_waiting(self, lane: Lane) -> int:
+    def waiting(self, lane: Lane) -> int:
+        """How many users' lists and rows wait in the lane."""
         queue = self._queues[lane]
-        return len(queue.due.lists.users) + len(queue.later.lists.users)
+        return sum(len(own.lists.users) + len(own.lists.rows) for own in (queue.due, queue.later))
 
     @property
     def oldest(self) -> float:

@@ -1,8 +1,11 @@
-"""What a process answers from: its copy of the store, and the models in use."""
+"""What a process answers from: the catalogue, its shards or the shared index, and the models."""
 
 import time
 from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -12,6 +15,9 @@ from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.evaluation.experiments import Experiment, Variant
 from matinee.recommender.live.applier import RecordApplier
 from matinee.recommender.live.event_types import EventTypes
+from matinee.recommender.live.missing import Fetched, MissingPeers, MissingRows
+from matinee.recommender.live.tables import TRENDING
+from matinee.recommender.numeric.top_k import top
 from matinee.recommender.predictors import registry
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.items import Item
@@ -22,6 +28,9 @@ from matinee.store.database import StoreSchema
 from matinee.workers.changes import Change
 from matinee.workers.patch_queue import PatchQueue
 from matinee.workers.settings import WorkerSettings
+from matinee.workers.shared_index import SharedIndex
+
+T = TypeVar("T")
 
 # The list methods that need nothing but a user.
 VARIANT_METHODS = ("hybrid", "trending", "popular", "content")
@@ -54,6 +63,10 @@ class ServingState:
         self.content = ContentIndex(self.state)
         self.experiment = Experiment(settings.variants)
         self.positions: list[int] = []
+        # The shards that it holds, and how often that or `is_loading_shard` has changed.
+        self.shards, self.is_loading_shard, self.moves = frozenset[int](), False, 0
+        # None while it holds them all.
+        self.index: SharedIndex | None = None
         self.patches = PatchQueue(self.state)
         # Kept until every shard's lists reflect them, in case this process takes a shard over.
         self.changes: deque[Change] = deque()
@@ -86,6 +99,41 @@ class ServingState:
         return self._variant_configs.get(
             self.experiment.variant_of(user), self._variant_configs[None]
         )
+
+    async def answer(self, compute: Callable[[], T], users: Sequence[str] | None = None) -> T:
+        """Call `compute` with all that it needs from the store, and so perhaps more than once.
+
+        It may read the timelines of `users` or, with None, those that this process holds.
+        """
+        if not self.index:
+            return compute()
+        fetched = None if users is None else Fetched(await self.index.fetch_timelines(users))
+        rows = np.zeros(0, np.int32)
+        while index := self.index:
+            try:
+                with self.state.answering(fetched):
+                    return compute()
+            except MissingRows as missing:
+                rows = np.union1d(rows, missing.items)
+                await index.fetch_rows(rows)
+            except MissingPeers as missing:
+                assert fetched
+                fetched.peers = await index.fetch_peers(missing)
+        return compute()
+
+    async def fresh_list(self, query: Query) -> ItemList:
+        return await self.answer(partial(self.recommend, query), query.members)
+
+    async def knows_user(self, user: str) -> bool:
+        return await self.answer(lambda: len(self.state.timeline_of(user)) > 0, [user])
+
+    async def recent_users(self, n: int) -> list[str]:
+        """Those that this process met last or, if it holds only some, trending items' latest."""
+        state = self.state
+        if not self.index:
+            return [state.users.ids[u] for u in np.flatnonzero(state.standing)[::-1][:n].tolist()]
+        trending = top(state.trends()[:, TRENDING] + (state.item_stats["count"] > 0) * 1.0, n)
+        return [*dict.fromkeys(await self.index.latest_raters(trending))][:n]
 
     def recommend(self, query: Query) -> ItemList:
         if query.user is None or query.method != PLAIN.method or not self.experiment.variants:
@@ -126,10 +174,7 @@ class ServingState:
 
     def history(self, user: str, n: int) -> tuple[int, list[HistoryEntry]]:
         """How many events stand for the user, and the newest n."""
-        state = self.state
-        if (number := state.users.numbers.get(user)) is None:
-            return 0, []
-        events = state.timeline(number)
+        state, events = self.state, self.state.timeline_of(user)
         return len(events), [
             HistoryEntry(
                 state.items.ids[event["item"]],

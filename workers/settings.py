@@ -19,6 +19,7 @@ class WorkerSettings(ModelConfig, frozen=True, kw_only=True):
     scale: str | None = None
     list_size: Length = 20
     list_age: Positive = 60.0
+    row_cache: Positive = 64.0
     retrain_every: Positive = 3600.0
     retrain_events: Annotated[int, Meta(ge=1)] = 10_000
     auto_retrain: bool = True

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from matinee.recommender.live.state import IdIndex
 from matinee.store.connection import with_retries
 from matinee.store.database import Store
-from matinee.store.lists import Outcome
+from matinee.store.lists import Outcome, Write
 from matinee.workers.list_builder import ListBuilder
 from matinee.workers.list_index import ListedItems
 from matinee.workers.scheduler import ListSet
@@ -22,7 +22,7 @@ _ENTRIES_TO_SCAN, _ENTRIES_TO_READ = 300_000, 4000
 
 
 class Overtaken(Exception):
-    """Another writer was ahead of this one, so some lists could not be created."""
+    """Another writer was ahead of this one, so some lists or rows could not be written."""
 
 
 class ShardLists:
@@ -50,8 +50,8 @@ class ShardLists:
         """Redis takes these while the next are being made. Returns the seconds spent on making."""
         now, started = time.time(), time.monotonic()
         users, items = list(lists.users), list(lists.items)
-        of_users = self._builder.user_lists(users, now)
-        of_items = self._builder.item_lists(items, now)
+        of_users = await self._made(self._builder.user_lists, users, now)
+        of_items = await self._made(self._builder.item_lists, items, now)
         writes = of_users + of_items + ([self._builder.trending(now)] if lists.trending else [])
         seconds = time.monotonic() - started
         await self.flush()
@@ -63,6 +63,11 @@ class ShardLists:
         self._writing = asyncio.create_task(with_retries(store))
         await asyncio.sleep(0)
         return seconds
+
+    async def _made(
+        self, build: Callable[[list[int], float], list[Write]], owners: list[int], now: float
+    ) -> list[Write]:
+        return await with_retries(partial(self._serving.answer, partial(build, owners, now)))
 
     async def flush(self) -> None:
         """Wait until all that was written is stored."""

@@ -22,14 +22,13 @@ def empty_applier(settings: WorkerSettings, facts: StoreSchema) -> RecordApplier
     )
 
 
-async def load(store: Store, applier: RecordApplier) -> list[bytes]:
-    """Apply the catalogue, and the profiles that the applier owns. Returns the damaged ones."""
+async def load(store: Store, applier: RecordApplier) -> None:
+    """Apply the catalogue, and the profiles that the applier owns."""
     await load_catalogue(store, applier.state)
-    damaged, owns = list[bytes](), applier.owns
+    owns = applier.owns
     async for users in store.profiles.users():
         wanted = [user for user in users if not owns or owns(user.decode(errors="replace"))]
-        damaged += await load_users(store, applier, wanted)
-    return damaged
+        await load_users(store, applier, wanted)
 
 
 async def load_catalogue(store: Store, state: State) -> None:
@@ -37,19 +36,19 @@ async def load_catalogue(store: Store, state: State) -> None:
         state.put_items(items)
 
 
-async def load_users(store: Store, applier: RecordApplier, users: list[bytes]) -> list[bytes]:
-    """Apply their profiles and their guests'. Returns those whose profiles are damaged."""
+async def load_users(store: Store, applier: RecordApplier, users: list[bytes]) -> Touched:
+    """Apply their profiles and their guests'."""
     stored = readable = await store.profiles.get(users)
     try:
         touched = applier.apply(bundle(stored))
     except CorruptRecords:
         touched = applier.apply(bundle(readable := applier.readable(stored)))
     # A guest's merge may have been read already, when the account was not among those owned.
-    accounts = applier.owned([*filter(applier.identities.has_guests, touched.users.tolist())])
+    accounts = applier.accounts_among(touched.users)
     await regroup(store, applier, touched.regroup | accounts)
-    if damaged := sorted(dict(stored).keys() - dict(readable).keys()):
-        log.error("%d stored profiles are damaged: run `matinee verify --repair`", len(damaged))
-    return damaged
+    if damaged := len(stored) - len(readable):
+        log.error("%d stored profiles are damaged: run `matinee verify --repair`", damaged)
+    return touched
 
 
 async def apply(store: Store, applier: RecordApplier, changes: bytes) -> Touched:

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import msgspec
-import numpy as np
 from litestar import Response, get
 from litestar.exceptions import NotFoundException
 from litestar.handlers import HTTPRouteHandler
@@ -64,10 +63,8 @@ async def asset(name: FromPath[str]) -> Response[bytes]:
 def routes(replica: Replica, samples: SampleHistory) -> list[HTTPRouteHandler]:
     @get("/v1/recent-users")
     async def recent_users(n: Count = 10) -> RecentUsers:
-        """Some users to look at: those that this process has seen last."""
-        state = replica.serving.state
-        numbers = np.flatnonzero(state.standing[: len(state.users)])[::-1][:n]
-        return RecentUsers([state.users.ids[number] for number in numbers.tolist()])
+        """Some users to look at, who were active lately."""
+        return RecentUsers(await replica.serving.recent_users(n))
 
     @get("/v1/history")
     async def history(since: FromQuery[float] = 0) -> SampleList:

@@ -108,8 +108,7 @@ def routes(
     @get("/v1/export", media_type="text/csv")
     async def export() -> Stream:
         """What stands for each user and item, as CSV."""
-        await waits.for_replica()
-        return Stream(dumps.export(replica.serving.state), media_type="text/csv")
+        return Stream(dumps.export(store, replica.serving.state), media_type="text/csv")
 
     @get("/v1/backup", media_type="application/x-ndjson")
     async def backup() -> Stream:

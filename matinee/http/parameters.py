@@ -8,10 +8,10 @@ from litestar import Request
 from litestar.handlers import HTTPRouteHandler
 from litestar.params import QueryParameter
 
-from matinee.recommender.live.state import State
 from matinee.recommender.schema import limits
 from matinee.recommender.schema.decoding import decode, unknown_name
 from matinee.recommender.schema.errors import BadInput
+from matinee.workers.serving_state import ServingState
 
 T = TypeVar("T")
 IdParameter = Annotated[str, QueryParameter(min_length=1, max_length=limits.ID_BYTES)]
@@ -38,13 +38,16 @@ def _names(handler: HTTPRouteHandler) -> frozenset[str]:
     return frozenset(handler.parsed_fn_signature.parameters) - {"request"}
 
 
-def query_in_url(request: Request, state: State, kind: type[T]) -> T:
+async def query_in_url(request: Request, serving: ServingState, kind: type[T]) -> T:
     fields: dict[str, Any] = {}
     for name, value in request.query_params.multi_items():
         if name in _LISTS:
-            known = state.users if name == "users" else state.items
             # Commas separate ids, except in an id that is known to hold them.
-            parts = [value] if value in known.numbers else value.split(",")
+            if name == "users":
+                is_one = "," not in value or await serving.knows_user(value)
+            else:
+                is_one = value in serving.state.items.numbers
+            parts = [value] if is_one else value.split(",")
             fields.setdefault(name, []).extend(filter(None, parts))
         elif name in fields:
             raise BadInput(f"`{name}` is given twice")

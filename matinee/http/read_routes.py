@@ -1,5 +1,6 @@
 """The routes that read."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -50,37 +51,41 @@ def routes(replica: Replica) -> list[HTTPRouteHandler]:
     async def get_recommendations(request: Request) -> ItemList:
         """A fresh list. Repeat `users` and `exclude`; `ratings`, `prefer` and `where` are JSON."""
         serving = replica.serving
-        return _recommend(request, serving, query_in_url(request, serving.state, Query))
+        return await _recommend(request, serving, await query_in_url(request, serving, Query))
 
     @post("/v1/recommendations", status_code=200, opt={"body": Query})
     async def post_recommendations(request: Request) -> ItemList:
         """A fresh list, for the whole query as JSON."""
         body = await body_of(request, _QUERY_BYTES)
-        return _recommend(request, replica.serving, decode(_QUERY, body or b"{}", _QUERY_BYTES))
+        query = decode(_QUERY, body or b"{}", _QUERY_BYTES)
+        return await _recommend(request, replica.serving, query)
 
     @get("/v1/similar", opt={"query": SimilarQuery})
     async def get_similar(request: Request) -> ItemList:
         """The item's nearest. Repeat `attributes` and `exclude`, and give `where` as JSON."""
-        return _similar(replica.serving, query_in_url(request, replica.serving.state, SimilarQuery))
+        serving = replica.serving
+        return await _similar(serving, await query_in_url(request, serving, SimilarQuery))
 
     @post("/v1/similar", status_code=200, opt={"body": SimilarQuery})
     async def post_similar(request: Request) -> ItemList:
         """The item's nearest, for the whole query as JSON."""
         body = await body_of(request, _QUERY_BYTES)
-        return _similar(replica.serving, decode(_SIMILAR, body, _QUERY_BYTES))
+        return await _similar(replica.serving, decode(_SIMILAR, body, _QUERY_BYTES))
 
     @get("/v1/predict")
     async def predict(
         item: IdParameter, user: FromQuery[str | None] = None, method: FromQuery[str] = "rsvd"
     ) -> Prediction:
         """A predicted rating. With no user, the item's mean, or an estimate from its attributes."""
-        return replica.serving.engine.predict(user, item, method)
+        serving, users = replica.serving, [] if user is None else [user]
+        return await serving.answer(partial(serving.engine.predict, user, item, method), users)
 
     @get("/v1/why")
     async def why(user: IdParameter, item: IdParameter) -> Why:
         """Why the item is, or is not, on the user's hybrid list."""
         serving = replica.serving
-        return serving.engines[serving.variant_config(user).model].why(user, item)
+        engine = serving.engines[serving.variant_config(user).model]
+        return await serving.answer(partial(engine.why, user, item), [user])
 
     @get("/v1/search")
     async def search(
@@ -104,7 +109,7 @@ def routes(replica: Replica) -> list[HTTPRouteHandler]:
     async def user_facts(user: IdParameter, n: Count = 100) -> UserDetails:
         """What stands for a user, newest first."""
         serving = replica.serving
-        events, history = serving.history(user, n)
+        events, history = await serving.answer(partial(serving.history, user, n), [user])
         return UserDetails(user, events, serving.variant_config(user).variant, history)
 
     return [
@@ -120,19 +125,18 @@ def routes(replica: Replica) -> list[HTTPRouteHandler]:
     ]
 
 
-def _recommend(request: Request, serving: ServingState, query: Query) -> ItemList:
-    found = serving.recommend(query)
+async def _recommend(request: Request, serving: ServingState, query: Query) -> ItemList:
+    found = await serving.fresh_list(query)
     if query.explain and query.members and is_read_only(request.scope):
         for entry in found.items:
             entry.because = without_opinions(entry.because or [])
     return found
 
 
-def _similar(serving: ServingState, query: SimilarQuery) -> ItemList:
+async def _similar(serving: ServingState, query: SimilarQuery) -> ItemList:
     names = [name.strip() for name in query.attributes if name.strip()]
     filters: dict[str, Any] = {
         name: getattr(query, name) for name in ("where", "exclude", "offset")
     }
-    return serving.stamped(
-        similar(serving.content, str(query.item), query.n, query.by, names, **filters)
-    )
+    nearest = partial(similar, serving.content, str(query.item), query.n, query.by, names)
+    return serving.stamped(await serving.answer(partial(nearest, **filters)))

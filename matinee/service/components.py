@@ -32,7 +32,8 @@ from matinee.streams.offsets import OffsetTracker
 from matinee.streams.publishers import ChannelPublisher, KafkaPublisher, Publisher
 from matinee.streams.rescale import Rescaler
 from matinee.streams.validator import EventValidator
-from matinee.workers.audit import Auditor
+from matinee.workers.audit.auditor import Auditor
+from matinee.workers.full_users import FullUsers
 from matinee.workers.guest_expiry import GuestExpiry
 from matinee.workers.heartbeat import Heartbeat
 from matinee.workers.list_writer import ListWriter
@@ -62,24 +63,25 @@ class Components:
         self._routes: list[Any] = []
 
         self.replica = self.agent_offsets = self._agents = None
-        writer = lookup = publisher = pending = None
+        writer = lookup = publisher = pending = full_users = None
         offsets = OffsetTracker(store, broker, settings.accept_lost_records) if broker else None
         if settings.keeps_replica:
             replica = self.replica = Replica(store, settings, "agents" in settings.roles)
+            full_users = FullUsers(store, replica, settings.history_limit)
             if replica.writes_lists:
                 writer, self.agent_offsets = ListWriter(store, replica, settings, name), offsets
                 if broker:
-                    lookup = Lookup(store, broker, lambda query: replica.serving.recommend(query))
-                self._agents = self._add_agents(replica, writer, offsets, lookup)
+                    lookup = Lookup(store, broker, lambda query: replica.serving.fresh_list(query))
+                self._agents = self._add_agents(replica, writer, full_users, offsets, lookup)
             publisher = self._publisher(offsets, durability)
             pending = PendingWork(store, replica, writer, publisher, self.agent_offsets)
-            self._add_serving(replica, writer, publisher)
+            self._add_serving(replica, writer, full_users, publisher)
         if not writer:
             self.agents_started.set()
         if "trainer" in settings.roles:
             self.workers.append(Trainer(store, settings, redis_url).run)
 
-        self.heartbeat = Heartbeat(store, name, settings.roles, self.replica, writer)
+        self.heartbeat = Heartbeat(store, name, settings.roles, self.replica, writer, full_users)
         watchdog = Watchdog(
             store,
             durability,
@@ -96,12 +98,13 @@ class Components:
         self,
         replica: Replica,
         writer: ListWriter,
+        full_users: FullUsers,
         offsets: OffsetTracker | None,
         lookup: Lookup | None,
     ) -> AgentApp:
         store, broker, topics = self._store, self._broker, self._topics
         online_metrics = OnlineMetrics(store, replica, self._settings.quality_samples)
-        hooks = Hooks(lambda: replica.full_users, writer.backlog.note, online_metrics.observe)
+        hooks = Hooks(full_users.all, writer.backlog.note, online_metrics.observe)
         ingest = Ingest(store, broker, self.validator, hooks)
         work: dict[str, Work] = {topics.ratings: ingest.ratings, topics.items: ingest.items}
         kafka = None
@@ -121,17 +124,25 @@ class Components:
         return DurablePublisher(ChannelPublisher(self._agents, self._store), durability)
 
     def _add_serving(
-        self, replica: Replica, writer: ListWriter | None, publisher: Publisher
+        self,
+        replica: Replica,
+        writer: ListWriter | None,
+        full_users: FullUsers,
+        publisher: Publisher,
     ) -> None:
         settings, store, validator = self._settings, self._store, self.validator
         rows, waits = RowRefresher(replica, settings.list_age / 2), Waits(store, replica, publisher)
-        writes = Writes(store, replica, validator, publisher, self._topics, waits)
-        self.workers += [replica.run, rows.run]
-        if seconds := settings.guest_expiry:
+        writes = Writes(store, replica, validator, publisher, self._topics, waits, full_users)
+        self.workers.append(replica.run)
+        if writer and (seconds := settings.guest_expiry):
             prefix, publish = settings.guest_prefix, writes.publish_events
             self.workers.append(GuestExpiry(store, replica, writer, prefix, seconds, publish).run)
 
-        auditor = Auditor(store, replica, rows, settings, waits.settle)
+        absent = "no agent is running to check its shards"
+        wait = partial(waits.for_job, "agents", absent=absent, failure="the agents did not finish")
+        auditor = Auditor(store, replica, waits.settle, wait)
+        if writer:
+            self.workers += [rows.run, partial(auditor.run, writer, rows, settings)]
         self._routes += admin_routes.replica_routes(
             settings,
             partial(read_status, settings, store, replica, validator, publisher, waits),
@@ -141,7 +152,7 @@ class Components:
         )
         if "api" in settings.roles:
             history, models = SampleHistory(store, publisher), ModelChanges(store, replica, waits)
-            schema = SchemaChanges(store.scales, replica, validator, waits)
+            schema = SchemaChanges(store, replica, validator, waits)
             backup = partial(dumps.backup, settings, store, replica, validator)
             self.workers.append(history.run)
             self._routes += [

@@ -3,22 +3,23 @@
 import numpy as np
 
 from matinee.recommender.live.event_types import EventTypes
+from matinee.recommender.live.tables import NO_EVENTS
 from matinee.recommender.schema import limits
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.events import EventType, Scale
 from matinee.service.waits import Waits
-from matinee.store.database import StoreSchema
-from matinee.store.scale import Scales
+from matinee.store.database import Store, StoreSchema
 from matinee.streams.validator import EventValidator
+from matinee.workers import groups
 from matinee.workers.replica import Replica
 
 
 class SchemaChanges:
     def __init__(
-        self, scales: Scales, replica: Replica, validator: EventValidator, waits: Waits
+        self, store: Store, replica: Replica, validator: EventValidator, waits: Waits
     ) -> None:
-        self._scales, self._replica = scales, replica
+        self._store, self._scales, self._replica = store, store.scales, replica
         self._validator, self._waits = validator, waits
 
     async def declare(self, scale: Scale | None, types: dict[str, EventType]) -> StoreSchema:
@@ -32,11 +33,15 @@ class SchemaChanges:
     async def rescale(self, scale: Scale) -> int:
         """Returns how many refused ratings were recovered. Stored ones keep their values."""
         await self._waits.settle()
-        stars = self._replica.serving.state.stars()[2]
-        if outside := np.count_nonzero((stars < scale.low) | (stars > scale.high)):
+        outside, low, high = 0, np.inf, -np.inf
+        async for lines in groups.scan_timelines(self._store, self._replica.serving.state):
+            stars = np.concatenate([line["rating"] for line in (NO_EVENTS, *lines.values())])
+            outside += int(np.count_nonzero((stars < scale.low) | (stars > scale.high)))
+            low, high = np.fmin.reduce(stars, initial=low), np.fmax.reduce(stars, initial=high)
+        if outside:
             raise BadInput(
-                f"{outside:,} stored ratings are outside {scale}: they run from {stars.min():g} to"
-                f" {stars.max():g}, so choose a scale that holds them"
+                f"{outside:,} stored ratings are outside {scale}: they run from {low:g} to"
+                f" {high:g}, so choose a scale that holds them"
             )
         before = await self._scales.recovered()
         await self._validator.rescale(scale)

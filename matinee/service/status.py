@@ -22,7 +22,7 @@ async def read_status(
     sent = await publisher.everything()
     progress = await store.changelog.progress()
     lag, members = publisher.lag(sent, progress), await store.membership.peek()
-    settled = not lag and await waits.is_listed([stream.head for stream in progress])
+    settled = not lag and await waits.is_settled([stream.head for stream in progress])
     await validator.refresh()
     outside = await store.scales.outside()
     state, rules = replica.serving.state, validator.rules

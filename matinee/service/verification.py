@@ -4,16 +4,19 @@ import asyncio
 
 import msgspec
 
-from matinee.recommender.live.codec import Unpacked, bundle, type_code
+from matinee.recommender.live.codec import LINK, Unpacked, bundle, type_code
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.events import FORGET
 from matinee.recommender.schema.items import Item
 from matinee.service.waits import Waits
+from matinee.store.audits import AuditReport
 from matinee.store.database import Store
 from matinee.streams.broker import Broker
 from matinee.streams.replay import TopicReplay
 from matinee.streams.validator import EventValidator
-from matinee.workers.audit import Auditor
+from matinee.workers import groups
+from matinee.workers.audit.auditor import Auditor
+from matinee.workers.groups import Group
 from matinee.workers.replica import Replica
 
 _SHOWN = 1000
@@ -45,18 +48,19 @@ class Verifier:
         self._guest_prefix = guest_prefix
 
     async def verify(self, log: bool, repair: bool) -> Verdict:
-        found = left = await self._check(log, repair)
-        if repair and found:
+        first = await self._check(log, repair)
+        left = first.found
+        if repair and left:
             # Repairing profiles can show lists to be wrong, so it takes a second pass.
-            left = await self._check(log, repair) and await self._check(log, False)
-        return Verdict(not left, len(found), found[:_SHOWN], len(left))
+            left = (await self._check(log, repair)).found and (await self._check(log, False)).found
+        return Verdict(not left, first.found, first.differences[:_SHOWN], left)
 
-    async def _check(self, log: bool, repair: bool) -> list[str]:
+    async def _check(self, log: bool, repair: bool) -> AuditReport:
         differences = await self._check_log(repair) if log else []
-        findings = await self._auditor.audit()
-        if repair and findings.differences:
-            await self._auditor.repair(findings)
-        return differences + findings.differences
+        report = await self._auditor.audit(repair)
+        report.found += len(differences)
+        report.differences[:0] = differences
+        return report
 
     async def _check_log(self, repair: bool) -> list[str]:
         if not self._broker:
@@ -93,53 +97,48 @@ class _LogComparison:
         """(user, stored profile, right profile) for each that differs."""
         logged, differing, seen = self._replay.profiles, [], set[bytes]()
         async for profiles in self._store.profiles.scan():
-            differing += self._differing([entry for entry in profiles if entry[0] not in seen])
+            differing += await self._differing(profiles)
             seen.update(user for user, _ in profiles)
         unseen = [user for user in logged if user not in seen]
         for start in range(0, len(unseen), _AT_ONCE):
             profiles = await self._store.profiles.get(unseen[start : start + _AT_ONCE])
-            differing += self._differing(profiles)
+            differing += await self._differing(profiles)
             await asyncio.sleep(0)
         return differing
 
-    def _differing(self, profiles: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes, bytes]]:
-        applier, replay, differing = self._replica.serving.applier, self._replay, []
+    async def _differing(
+        self, profiles: list[tuple[bytes, bytes]]
+    ) -> list[tuple[bytes, bytes, bytes]]:
+        replay, differing = self._replay, []
+        profiles = [entry for entry in profiles if entry[1] != replay.profiles.get(entry[0], b"")]
+        group = await groups.with_accounts(self._store, self._replica.serving.state, profiles)
         for user, stored in profiles:
-            logged = bytes(replay.profiles.get(user, b""))
-            if stored == logged:
-                continue
-            readable = applier.can_read(bundle([(user, stored)]))
+            logged, readable = bytes(replay.profiles.get(user, b"")), user not in group.damaged
             if readable:
                 logged += self._beyond_the_replay(stored)
-            records = applier.compacted(user.decode(), logged)
-            if readable and self._holds(user, applier.compacted(user.decode(), stored), records):
+            records = group.compacted(user.decode(), logged)
+            if readable and _holds(group, user, group.compacted(user.decode(), stored), records):
                 continue
             right = b"".join(records)
             if stored or not self._is_expired_guest(user, right):
                 differing.append((user, stored, right))
         return differing
 
-    def _holds(self, user: bytes, stored: list[bytes], right: list[bytes]) -> bool:
-        """A guest's events may have been erased with one account before a merge into the next."""
-        applier = self._replica.serving.applier
-        number = applier.state.users.numbers.get(user.decode(), -1)
-        if len(applier.identities.merges.get(number, ())) > 1 and applier.is_forgotten(number):
-            return set(stored) <= set(right)
-        return stored == right
-
     def _beyond_the_replay(self, profile: bytes) -> bytes:
-        """The records that the replay cannot judge: those newer than it, or no longer in Kafka."""
+        """What the replay cannot judge: links, and records newer than it or not in Kafka."""
         packed, replay = bundle([(b"", profile)]), self._replay
         unpacked = Unpacked(packed)
         return b"".join(
             packed[start:end]
-            for (partition, offset), start, end in zip(
-                unpacked.headers[["partition", "offset"]].tolist(),
+            for (partition, offset, code), start, end in zip(
+                unpacked.headers[["partition", "offset", "code"]].tolist(),
                 unpacked.starts.tolist(),
                 unpacked.ends.tolist(),
                 strict=True,
             )
-            if not replay.complete or offset >= replay.ends.get(partition, 0)
+            if not replay.complete
+            or offset >= replay.ends.get(partition, 0)
+            or code == type_code(LINK)
         )
 
     def _is_expired_guest(self, user: bytes, profile: bytes) -> bool:
@@ -158,3 +157,11 @@ class _LogComparison:
             for name, item in right.items()
             if name not in stored or stored[name].visible() != item.visible()
         ]
+
+
+def _holds(group: Group, user: bytes, stored: list[bytes], right: list[bytes]) -> bool:
+    """A guest's events may have been erased with one account before a merge into the next."""
+    number = group.users.numbers.get(user.decode(), -1)
+    if len(group.identities.merges.get(number, ())) > 1 and group.is_forgotten(number):
+        return set(stored) <= set(right)
+    return stored == right

@@ -11,7 +11,7 @@ from matinee import private_redis
 from matinee.recommender.schema.errors import MatineeError, Unavailable
 from matinee.service.durability import Durability
 from matinee.store.database import Store
-from matinee.store.membership import reached
+from matinee.store.membership import concerning, reached
 from matinee.streams.offsets import OffsetTracker
 from matinee.streams.publishers import Publisher
 from matinee.streams.validator import EventValidator
@@ -61,11 +61,11 @@ class PendingWork:
         positions = replica.serving.positions
         if not replica.has_reached([stream.head for stream in progress]):
             behind["following the store"] = positions
-        if writer and not writer.backlog:
+        if writer and not writer.backlog and not writer.waits_for_others:
             listed = (await self._store.membership.read()).listed
-            own = [listed[shard] for shard in sorted(writer.shards)]
-            if not all(reached(marks, positions) for marks in own):
-                behind["writing the lists"] = own, writer.written
+            own = {shard: listed[shard] for shard in writer.shards}
+            if not all(reached(marks, concerning(s, positions)) for s, marks in own.items()):
+                behind["writing the lists"] = own, writer.turns
         return behind
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from matinee.recommender.live.codec import Unpacked, bundle, type_code
+from matinee.recommender.live.codec import LINK, Unpacked, bundle, type_code
 from matinee.recommender.live.intake import Record, Refusal, apply_patches, read_patches
 from matinee.recommender.schema.errors import BadInput, Unavailable
 from matinee.recommender.schema.events import FORGET, MERGE, Event
@@ -17,6 +17,8 @@ from matinee.streams.broker import Topics
 from matinee.streams.clock import now_ms
 from matinee.streams.publishers import Publisher
 from matinee.streams.validator import EventValidator
+from matinee.workers import groups
+from matinee.workers.full_users import FullUsers
 from matinee.workers.replica import Replica
 from matinee.workers.waiting import if_answered, until
 
@@ -41,9 +43,11 @@ class Writes:
         publisher: Publisher,
         topics: Topics,
         waits: Waits,
+        full_users: FullUsers,
     ) -> None:
         self._store, self._replica, self._validator = store, replica, validator
         self._publisher, self._topics, self._waits = publisher, topics, waits
+        self._full_users = full_users
 
     async def send(
         self, what: Literal["events", "items"], values: Sequence[bytes], wait: bool
@@ -52,7 +56,7 @@ class Writes:
         validator, now = self._validator, now_ms()
         records = [Record(value, now, 0, position) for position, value in enumerate(values)]
         if what == "events":
-            packed = await validator.pack(records, now, self._replica.full_users, all_or_none=True)
+            packed = await validator.pack(records, now, self._full_users.all(), all_or_none=True)
             if packed.outside:
                 await if_answered(validator.count(packed))
             topic, keys, refused = self._topics.ratings, packed.users, packed.refused
@@ -92,12 +96,10 @@ class Writes:
 
     async def _newest_record(self, user: str) -> int | None:
         """The latest time of what was sent under this id, or counts for it, and is still kept."""
-        profile = bundle(await self._store.profiles.get([user.encode()]))
-        serving = self._replica.serving
-        number = serving.state.users.numbers.get(user)
-        times = [] if number is None else serving.state.timeline(number)["time"][-1:].tolist()
-        if serving.applier.can_read(profile):
-            headers = Unpacked(profile).headers
-            links = np.isin(headers["code"], [type_code(FORGET), type_code(MERGE)])
+        group = await groups.of_users(self._store, self._replica.serving.state, [user])
+        times = [time for line in group.timelines([user]).values() for time in line["time"][-1:]]
+        if not group.damaged:
+            headers = Unpacked(bundle([(b"", group.profiles[user.encode()])])).headers
+            links = np.isin(headers["code"], list(map(type_code, (FORGET, MERGE, LINK))))
             times += headers["time"][~links].tolist()
-        return max(times, default=None)
+        return int(max(times)) if times else None

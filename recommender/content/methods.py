@@ -60,9 +60,8 @@ def by_user_item_knn(content: ContentIndex, query: Query, timelines: Timelines) 
     state = content.state
     closeness = _closeness(content, _like(content, query, "user-item-knn"))
     scores = np.full(len(closeness), -np.inf)
-    for user in _nearest_users(state, timelines, state.users.find(query.members)):
-        items = state.timeline(user)["item"]
-        scores[items] = closeness[items]
+    for line in _nearest_users(state, timelines, query.members):
+        scores[line["item"]] = closeness[line["item"]]
     for timeline in timelines:
         scores[timeline["item"][state.event_types.takes_off[timeline["type"]]]] = -np.inf
     return scores
@@ -112,24 +111,30 @@ def _weighted_items(content: ContentIndex, timelines: Timelines) -> tuple[np.nda
     return np.concatenate(items), np.concatenate(weights)
 
 
-def _nearest_users(state: State, timelines: Timelines, skip: np.ndarray) -> list[int]:
-    """By the cosine of event weights, with the timelines taken together. Ties go by id.
+def _nearest_users(state: State, timelines: Timelines, skip: list[str]) -> list[np.ndarray]:
+    """Their timelines, by the cosine of event weights, with these taken together. Ties go by id.
 
     Reading every overlapping profile would cost as much as the whole store. So the cosine is
-    taken for the few hundred users who overlap most, by the same cosine with their weights as 1.
+    taken for the few hundred users who overlap most.
     """
+    state.need_peers(timelines, np.zeros(0, np.int32))
     own = np.zeros(len(state.items))
     for timeline in timelines:
         own[timeline["item"]] += timeline["weight"]
-    overlap = np.zeros(len(state.users))
-    _count_overlap(state.tables, own, overlap)
-    overlap[skip[skip >= 0]] = 0
+    peers = (state.fetched.peers or {}) if state.fetched else _overlapping(state, own, skip)
+    cosines = {user: round(_cosine(own, line), 9) for user, line in peers.items()}
+    nearest = sorted((-cosine, u) for u, cosine in cosines.items() if cosine and u not in skip)
+    return [peers[user] for _, user in nearest[:_NEAREST_USERS]]
+
+
+def _overlapping(state: State, own: np.ndarray, skip: list[str]) -> dict[str, np.ndarray]:
+    """The timelines of the users who are nearest when all their weights are taken as 1."""
+    overlap, skipped = np.zeros(len(state.users)), state.users.find(skip)
+    _count_overlap(state.own.tables, own, overlap)
+    overlap[skipped[skipped >= 0]] = 0
     users = np.flatnonzero(overlap)
     users = users[_top_mask(overlap[users] / np.sqrt(state.standing[users]), _SHORTLIST)]
-    cosines = _cosines(state.tables, own, users).round(9)
-    best = _top_mask(cosines, _NEAREST_USERS) & (cosines > 0)
-    cosine = dict(zip(users[best].tolist(), cosines[best].tolist(), strict=True))
-    return sorted(cosine, key=lambda user: (-cosine[user], state.users.ids[user]))[:_NEAREST_USERS]
+    return {state.users.ids[user]: state.timeline(user) for user in users.tolist()}
 
 
 def _top_mask(scores: np.ndarray, n: int) -> np.ndarray:
@@ -148,15 +153,10 @@ def _count_overlap(tables: Tables, own: np.ndarray, overlap: np.ndarray) -> None
 
 
 @kernel
-def _cosines(tables: Tables, own: np.ndarray, users: np.ndarray) -> np.ndarray:
+def _cosine(own: np.ndarray, timeline: np.ndarray) -> float:
     """Without the division by ‖own‖, which is the same for all."""
-    cosines = np.zeros(len(users))
-    for index in range(len(users)):
-        timeline, product, squares = tables.profiles[users[index]], 0.0, 0.0
-        for place in range(tables.standing[users[index]]):
-            weight = np.float64(timeline[place].weight)
-            product += weight * own[timeline[place].item]
-            squares += weight * weight
-        if squares > 0:
-            cosines[index] = product / np.sqrt(squares)
-    return cosines
+    product = squares = 0.0
+    for event in timeline:
+        product += np.float64(event.weight) * own[event.item]
+        squares += np.float64(event.weight) ** 2
+    return product / np.sqrt(squares) if squares > 0 else 0.0

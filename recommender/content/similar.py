@@ -83,6 +83,7 @@ def similar_lists(
     sources = np.full(len(items), SOURCES.index("content" if by == "hybrid" else by), np.uint8)
     lists = SimilarLists(np.full(shape, -1, np.int32), np.zeros(shape), np.zeros(shape), sources)
     items = np.ascontiguousarray(items, np.int32)
+    state.need_rows(items[items >= 0])
     order = np.lexsort([vectors.members["group"][items] for vectors, _ in (titles, values)])
     stats = state.item_stats
     if allowed is not None:

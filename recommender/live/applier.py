@@ -8,7 +8,7 @@ import numpy as np
 from matinee.recommender.live import codec
 from matinee.recommender.live.reader import RecordReader
 from matinee.recommender.live.state import State
-from matinee.recommender.live.tables import FORGET_RANK, RECORD, UNRATE_RANK
+from matinee.recommender.live.tables import FORGET_RANK, MERGE_RANK, RECORD, UNRATE_RANK
 from matinee.recommender.numeric.arrays import with_room
 from matinee.recommender.schema.events import FORGET
 
@@ -23,6 +23,8 @@ class Touched:
     sent: float
     # Users whose histories a merge has changed, for `RecordApplier.regroup`.
     regroup: set[int]
+    # The guest and the account of each merge among the records.
+    merges: list[tuple[int, int]]
 
 
 class RecordApplier(RecordReader):
@@ -41,7 +43,8 @@ class RecordApplier(RecordReader):
         times = records["recorded"]
         sent = int(times[times > 0].min(initial=2**62)) / 1000 if times.any() else np.inf
 
-        regroup = self.note(users, records)
+        regroup, rows = self.note(users, records), records["rank"] == MERGE_RANK
+        merges = list(zip(users[rows].tolist(), records["item"][rows].tolist(), strict=True))
         if commanded := users[records["rank"] < UNRATE_RANK].tolist():
             # These may lose their whole history, and their items a rater.
             others = np.fromiter(self.identities.with_accounts(commanded) | regroup, np.int32)
@@ -54,7 +57,7 @@ class RecordApplier(RecordReader):
                 own = np.isin(users, list(self.owned(named.tolist())))
                 users, records = users[own], records[own]
         self.state.merge(users, records)
-        return Touched(named, items, sent, self.owned(regroup))
+        return Touched(named, items, sent, self.owned(regroup), merges)
 
     def read(self, bundle: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         found = super().read(bundle)
@@ -63,6 +66,10 @@ class RecordApplier(RecordReader):
 
     def owned(self, users: Collection[int]) -> set[int]:
         return {user for user in users if not self.owns or self.owns(self.users.ids[user])}
+
+    def accounts_among(self, users: np.ndarray) -> set[int]:
+        """Those that are owned and have guests."""
+        return self.owned([*filter(self.identities.has_guests, users.tolist())])
 
     def regroup(self, owners: Collection[int], bundle: bytes) -> None:
         """Make these users' histories afresh, from their stored profiles and their guests'."""

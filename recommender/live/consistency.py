@@ -1,117 +1,84 @@
-"""The differences between a state that has followed events and one built afresh."""
+"""Checking what a process has derived from its profiles, with no second copy of them."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from matinee.recommender.live.similarity import exact_row
+from matinee.recommender.live import profiles
+from matinee.recommender.live.partial_index import ENTRY, SUMMED, SUMMED_TOTALS, counts_of
+from matinee.recommender.live.similarity import exact_row, row
 from matinee.recommender.live.state import State
-from matinee.recommender.live.tables import CUT_ROW, ITEM, NO_ROW
+from matinee.recommender.live.table_set import TableSet
+from matinee.recommender.live.tables import CUT_ROW, NO_ROW
+from matinee.recommender.live.trends import refresh_trends
 
-_EVENT_FIELDS = ("time", "rating", "weight", "type")
-# All but what depends on when this process computed a row or met an edit.
-_COUNTS = [
-    n for n in ITEM.names or () if n not in ("hash", "edited", "computed", "pairs", "drift", "row")
-]
 _SUMS = ("sum", "after", "count")
-_TOTALS = (
-    "users",
-    "events",
-    "star_count",
-    "star_sum",
-    "activity",
-    "trusted_count",
-    "trusted_interest",
-)
 _NEAREST = 20
 
 
-class ConsistencyCheck:
-    """The two number their users and items differently, so all goes by id or by its hash."""
+class Recount:
+    """Counts and trends, summed afresh. The profiles must not change from first to last."""
 
-    def __init__(self, served: State, fresh: State) -> None:
-        self._states = self._served, self._fresh = served, fresh
+    def __init__(self, state: State) -> None:
+        self._state, self._items = state, np.arange(len(state.items))
+        self._fresh = TableSet(state.model_config, state.event_types.dislike_below)
+        self._fresh.fit_items(len(self._items))
+        self._fresh.set_other_times(*state.own.other_times)
 
-    def user_ids(self) -> list[str]:
-        return list(self._served.users.numbers | self._fresh.users.numbers)
+    def run(self) -> None:
+        """It takes time in proportion to the profiles, and may run in another thread."""
+        profiles.recount(self._state.own.tables, self._fresh.tables)
+        refresh_trends(self._fresh.tables)
 
-    def item_ids(self) -> list[str]:
-        return list(self._served.items.numbers | self._fresh.items.numbers)
-
-    def totals(self) -> list[str]:
-        served, fresh = self._served.totals, self._fresh.totals
-        return [
-            f"the total of {name} is {served[name]}, and the profiles give {fresh[name]}"
-            for name in _TOTALS
-            if served[name] != fresh[name]
-        ]
-
-    def users(self, ids: list[str]) -> Iterator[tuple[str, str]]:
-        for user in ids:
-            (count, served), (stored_count, stored) = (_history(s, user) for s in self._states)
-            if served != stored:
-                yield user, f"the {count} events served differ from the {stored_count} stored"
-
-    def items(self, ids: list[str]) -> Iterator[tuple[str, str]]:
-        numbers = [state.items.find(ids) for state in self._states]
-        stats = [_rows(s.item_stats, own) for s, own in zip(self._states, numbers, strict=True)]
-        trends = [_rows(s.trends(), own) for s, own in zip(self._states, numbers, strict=True)]
-        for name in _COUNTS:
-            for at in np.flatnonzero(stats[0][name] != stats[1][name]).tolist():
-                yield ids[at], f"{name} is {stats[0][name][at]}, not {stats[1][name][at]} as stored"
-        for at in np.flatnonzero((trends[0] != trends[1]).any(axis=1)).tolist():
-            yield ids[at], "its trend differs from what the profiles give"
-        for item, served, fresh in zip(ids, *(own.tolist() for own in numbers), strict=True):
-            entries = (
-                state.catalogue[number] if number >= 0 else None
-                for state, number in zip(self._states, (served, fresh), strict=True)
-            )
-            if next(entries) != next(entries):
-                yield item, "its catalogue entry differs from the stored one"
-            if served >= 0 and fresh >= 0 and not self._row_holds(served, fresh):
-                yield item, "its similarity row differs from what the profiles give"
-
-    def missing_neighbours(self, ids: list[str]) -> Iterator[tuple[str, str]]:
-        """(item, neighbour) where a cut row lacks one of the nearest that a fresh one has."""
-        served, fresh = self._states
-        for item in ids:
-            own, theirs = (state.items.numbers.get(item, -1) for state in self._states)
-            if min(own, theirs) >= 0 and served.item_stats["row"][own] == CUT_ROW:
-                nearest = exact_row(
-                    fresh.tables, theirs, min(_NEAREST, fresh.model_config.row_size)
-                )
-                held = served.item_stats["hash"][served.row(own)["item"]]
-                lacked = ~np.isin(fresh.item_stats["hash"][nearest["item"]], held)
-                yield from ((item, fresh.items.ids[other]) for other in nearest["item"][lacked])
-
-    def _row_holds(self, served: int, fresh: int) -> bool:
-        """Every entry must be exact; only a cut row may lack some. No cached row, no fault."""
-        kind = self._served.item_stats["row"][served]
-        if kind == NO_ROW:
-            return True
-        row = self._served.row(served)
-        exact = exact_row(self._fresh.tables, fresh, len(self._fresh.items))
-        hashes = self._served.item_stats["hash"][row["item"]]
-        exact_hashes = self._fresh.item_stats["hash"][exact["item"]]
-        _, own, theirs = np.intersect1d(hashes, exact_hashes, return_indices=True)
-        return (
-            len(own) == len(row)
-            and (kind == CUT_ROW or len(row) == len(exact))
-            and all((row[name][own] == exact[name][theirs]).all() for name in _SUMS)
-        )
+    def differences(self) -> Iterator[str]:
+        own, fresh, ids = self._state.own, self._fresh, self._state.items.ids
+        refresh_trends(own.tables)
+        held, right = counts_of(own, self._items), counts_of(fresh, self._items)
+        names = [*SUMMED, "first_time"]
+        for item, column in np.argwhere(held != right).tolist():
+            name = names[column] if column < len(names) else "a trend"
+            yield f"item {ids[item]}: {name} is {held[item, column]}, not {right[item, column]}"
+        for name in SUMMED_TOTALS:
+            if own.totals[name] != fresh.totals[name]:
+                yield f"the total of {name} is {own.totals[name]}, not {fresh.totals[name]}"
 
 
-def _history(state: State, user: str) -> tuple[int, list[bytes]]:
-    number = state.users.numbers.get(user)
-    if number is None or not state.standing[number]:
-        return 0, []
-    line = state.timeline(number)
-    columns = [state.item_stats["hash"][line["item"]], *(line[name] for name in _EVENT_FIELDS)]
-    return len(line), [column.tobytes() for column in columns]
+def row_faults(state: State, item: int, published: bytes | None) -> Iterator[str]:
+    """Of the item's cached row and, unless it is None, of its published one.
+
+    Every entry must be exact, and only a cut row may lack some.
+    """
+    own = state.own
+    kind, drift = own.items[["row", "drift"]][item].item()
+    if kind == NO_ROW and published is None:
+        return
+    exact = exact_row(own.tables, item, len(state.items))
+    if kind != NO_ROW:
+        cached = row(own.tables, item)
+        if not _is_part_of(cached, exact) or (kind != CUT_ROW and len(cached) < len(exact)):
+            yield "its similarity row differs from what the profiles give"
+    if published is not None:
+        entries = np.frombuffer(published, ENTRY, len(published) // ENTRY.itemsize)
+        # A cut row that has lost entries is about to be computed and published again.
+        fewest = 0 if kind == CUT_ROW and drift else min(len(exact), own.totals["row_size"])
+        if entries.nbytes < len(published) or len(entries) < fewest:
+            yield "its similarity row in Redis is missing or cut short"
+        elif not _is_part_of(entries, exact):
+            yield "its similarity row in Redis differs from what the profiles give"
 
 
-def _rows(table: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    """With zeros for the number -1."""
-    rows = np.zeros((len(numbers), *table.shape[1:]), table.dtype)
-    rows[numbers >= 0] = table[numbers[numbers >= 0]]
-    return rows
+def missing_neighbours(state: State, item: int) -> list[int]:
+    """Those of its nearest that the item's cut row lacks."""
+    own = state.own
+    if own.items["row"][item] != CUT_ROW:
+        return []
+    nearest = exact_row(own.tables, item, min(_NEAREST, int(own.totals["row_size"])))["item"]
+    return np.setdiff1d(nearest, row(own.tables, item)["item"]).tolist()
+
+
+def _is_part_of(entries: np.ndarray, exact: np.ndarray) -> bool:
+    _, own, theirs = np.intersect1d(entries["item"], exact["item"], return_indices=True)
+    return len(own) == len(entries) and all(
+        (entries[name][own] == exact[name][theirs].astype(entries.dtype[name])).all()
+        for name in _SUMS
+    )

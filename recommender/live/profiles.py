@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from matinee.recommender.live.influence import share
-from matinee.recommender.live.similarity import shift_pairs
+from matinee.recommender.live.similarity import note_changed_rows, shift_pairs
 from matinee.recommender.live.tables import FORGET_RANK, ONE, RATER, RECORD, UNRATE_RANK, Tables
 from matinee.recommender.live.trends import replace_events
 from matinee.recommender.numeric.jit import kernel
@@ -205,12 +205,52 @@ def _merge(tables: Tables, user: int, incoming: np.ndarray, replace: bool) -> No
     _account(tables, user, old[:stood], old_places, np.int64(-1))
     _account(tables, user, new[:stands], new_places, np.int64(1))
     replace_events(tables, old[:stood], old_places, new[:stands], new_places)
+    if share(stood) != share(stands):
+        old_places[:], new_places[:] = -1, -1
+    note_changed_rows(tables.unpublished, new[:stands], new_places, totals.window)
+    note_changed_rows(tables.unpublished, old[:stood], old_places, totals.window)
     if totals.has_rows:
-        if share(stood) != share(stands):
-            old_places[:], new_places[:] = -1, -1
         # Adding first keeps a re-rated pair from falling out of a cut row on its way through zero.
         shift_pairs(tables, new[:stands], new_places, np.int64(1))
         shift_pairs(tables, old[:stood], old_places, np.int64(-1))
+
+
+@kernel
+def drop_users(tables: Tables, users: np.ndarray) -> None:
+    """Remove many profiles at once, and free their room among the raters. No row may be cached."""
+    totals, nothing = tables.totals[0], np.empty(0, RECORD)
+    for user in users:
+        line = tables.profiles[user][: tables.standing[user]]
+        places = np.full(len(line), -1, np.int32)
+        for event in line:
+            _count(totals, tables.items[event.item], event, np.int64(-1))
+        replace_events(tables, line, places, nothing, places[:0])
+        totals.users -= len(line) > 0
+        tables.profiles[user], tables.standing[user] = nothing, 0
+    for item in range(totals.items):
+        state, raters, size, first = tables.items[item], tables.raters[item], 0, 2**63 - 1
+        for index in range(state.count):
+            if tables.standing[raters[index].user]:
+                raters[size], first = raters[index], min(first, raters[index].time)
+                size += 1
+        state.count, state.first_time = size, first if size else 0
+        tables.raters[item] = raters[:size].copy()
+
+
+@kernel
+def recount(tables: Tables, fresh: Tables) -> None:
+    """Count the same profiles in empty tables, which get no raters."""
+    fresh.profiles, fresh.standing = tables.profiles, tables.standing
+    totals = fresh.totals[0]
+    for user, standing in enumerate(tables.standing):
+        line, places = tables.profiles[user][:standing], np.full(standing, -1, np.int32)
+        for event in line:
+            item = fresh.items[event.item]
+            item.first_time = min(item.first_time, event.time) if item.count else event.time
+            item.count += 1
+            _count(totals, item, event, np.int64(1))
+        replace_events(fresh, line[:0], places[:0], line, places)
+        totals.users += standing > 0
 
 
 @kernel
@@ -221,19 +261,23 @@ def _account(tables: Tables, user: int, line: np.ndarray, places: np.ndarray, si
         if places[index] >= 0:
             continue
         event = line[index]
-        item = tables.items[event.item]
         if sign > 0:
             _add_rater(tables, event.item, user, event.time)
         else:
             _remove_rater(tables, event.item, user)
-        item.squares += sign * np.int64(np.float64(event.weight) ** 2 * ONE + 0.5)
-        totals.events += sign
-        if event.rating == event.rating:
-            stars = sign * np.int64(np.float64(event.rating) * ONE)
-            item.star_count += sign
-            item.star_sum += stars
-            totals.star_count += sign
-            totals.star_sum += stars
+        _count(totals, tables.items[event.item], event, sign)
+
+
+@kernel(inline="always")
+def _count(totals: Any, item: Any, event: Any, sign: int) -> None:
+    item.squares += sign * np.int64(np.float64(event.weight) ** 2 * ONE + 0.5)
+    totals.events += sign
+    if event.rating == event.rating:
+        stars = sign * np.int64(np.float64(event.rating) * ONE)
+        item.star_count += sign
+        item.star_sum += stars
+        totals.star_count += sign
+        totals.star_sum += stars
 
 
 @kernel(inline="always")

@@ -23,6 +23,7 @@ from matinee.recommender.live.tables import (
     NEIGHBOUR,
     NO_ROW,
     ONE,
+    ROW,
     WHOLE_ROW,
     Tables,
     place,
@@ -66,6 +67,29 @@ def cache_rows(tables: Tables, items: np.ndarray) -> None:
         row(tables, np.int64(item))
 
 
+@kernel(inline="always")
+def drop_row(tables: Tables, item: int) -> None:
+    tables.items[item].row = NO_ROW
+    tables.rows[item] = np.empty(0, NEIGHBOUR)
+
+
+@kernel
+def drop_rows(tables: Tables, items: np.ndarray) -> None:
+    for item in items:
+        drop_row(tables, item)
+
+
+@kernel
+def note_uses(tables: Tables, items: np.ndarray) -> bool:
+    """Count a use of each of these rows, and say whether all are cached."""
+    cached, stats = True, tables.items
+    tables.totals[0].uses += len(items)
+    for item in items:
+        stats[item].uses += 1
+        cached &= stats[item].row != NO_ROW
+    return cached
+
+
 @kernel
 def exact_row(tables: Tables, item: int, size: int) -> np.ndarray:
     """The item's `size` strongest NEIGHBOUR entries, straight from its raters' timelines."""
@@ -79,7 +103,7 @@ def _computed(tables: Tables, item: int, size: int) -> tuple[np.ndarray, int]:
     window, time_unit_ms = totals.window, totals.time_unit_ms
     raters = tables.raters[item]
     met = np.empty(min(2 * window * items[item].count, totals.items), np.int32)
-    found = pairs = 0
+    found = 0
     for index in range(items[item].count):
         rater = raters[index]
         line = tables.profiles[rater.user][: standing[rater.user]]
@@ -96,7 +120,14 @@ def _computed(tables: Tables, item: int, size: int) -> tuple[np.ndarray, int]:
             entry.count += 1
             entry.sum += product
             entry.after += product * (other.time > rater.time)
+    return strongest(tables, item, met[:found], size)
 
+
+@kernel
+def strongest(tables: Tables, item: int, met: np.ndarray, size: int) -> tuple[np.ndarray, int]:
+    """The best of the entries `met` in the scratch sums, and their pairs in all. It clears them."""
+    totals, items, sums = tables.totals[0], tables.items, tables.sums
+    found, pairs = len(met), 0
     strength = np.empty(found)
     for index in range(found):
         other_item = items[met[index]]
@@ -105,16 +136,30 @@ def _computed(tables: Tables, item: int, size: int) -> tuple[np.ndarray, int]:
         )
         # Ties go by hash, so that the cut does not depend on the order of arrival.
         strength[index] = (value + 1e-30) * (1 + other_item.hash * 1e-28)
-    strongest = top(strength, size)
-    neighbours = np.empty(len(strongest), NEIGHBOUR)
-    for index in range(len(strongest)):
-        neighbours[index] = sums[met[strongest[index]]]
-        neighbours[index].item = met[strongest[index]]
+    best = top(strength, size)
+    neighbours = np.empty(len(best), NEIGHBOUR)
+    for index in range(len(best)):
+        neighbours[index] = sums[met[best[index]]]
+        neighbours[index].item = met[best[index]]
     for index in range(found):
         entry = sums[met[index]]
         pairs += entry.count
         entry.count = entry.sum = entry.after = 0
     return neighbours, pairs
+
+
+@kernel(_nrt=False)
+def note_changed_rows(
+    unpublished: np.ndarray, line: np.ndarray, places: np.ndarray, window: int
+) -> None:
+    """For the items near an event that the other timeline lacks. Places are as in `shift_pairs`."""
+    noted = 0
+    for index in range(len(line)):
+        if places[index] < 0:
+            end = min(len(line), index + window + 1)
+            for near in range(max(noted, index - window), end):
+                unpublished[np.uint32(line[near].item), ROW] += 1
+            noted = end
 
 
 @kernel
@@ -161,8 +206,7 @@ def _change(tables: Tables, item: int, other: int, users: int, product: int, aft
     outgrown = missing and state.row == WHOLE_ROW and at == totals.row_size
     # One rater brings up to 2·window pairs, and two are too few to recompute for.
     if outgrown or state.drift > state.pairs // 10 + 4 * totals.window:
-        state.row = NO_ROW
-        tables.rows[item] = np.empty(0, NEIGHBOUR)
+        drop_row(tables, item)
         return
     if missing:
         if state.row == CUT_ROW:

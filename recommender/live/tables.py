@@ -44,6 +44,8 @@ RATER = np.dtype([("time", "i8"), ("user", "i4")])
 # came strictly later than the row's own item.
 NEIGHBOUR = np.dtype([("sum", "i8"), ("after", "i8"), ("item", "i4"), ("count", "i4")], align=True)
 
+# The columns of `unpublished`.
+COUNTS, ROW = 0, 1
 NO_ROW, WHOLE_ROW, CUT_ROW = 0, 1, 2
 ITEM = np.dtype(
     [
@@ -59,8 +61,9 @@ ITEM = np.dtype(
         ("count", "i4"),  # users with a standing event
         ("star_count", "i4"),
         ("computed", "i8"),  # TOTALS.changes when its row was computed
-        ("pairs", "i4"),  # that its row then rested on
+        ("pairs", "i4"),  # that its row then rested on; in a sum of partial indexes, its length
         ("drift", "i4"),  # pair changes since then
+        ("uses", "u4"),  # of its row, lately, in a sum of partial indexes
         ("row", "u1"),
         ("catalogued", "?"),
         ("withheld", "?"),
@@ -89,6 +92,8 @@ TOTALS = np.dtype(
         ("activity", "i8"),  # Σ share, over all events
         ("trusted_count", "i8"),  # Σ share · trust
         ("trusted_interest", "i8"),  # Σ interest · share · trust
+        ("of_others", "i8"),  # whether it is a sum of partial indexes, and so has no profiles
+        ("uses", "i8"),  # Σ ITEM.uses, never halved
         ("changes", "i8"),  # events that have come or gone
         ("changed_items", "i4", CHANGES_KEPT),  # change c is at c % CHANGES_KEPT
     ],
@@ -107,8 +112,9 @@ class Tables(structref.StructRefProxy):
     profiles[u]  RECORD: the timeline of `standing[u]` events, then the records that do not stand
     raters[i]    RATER: the first `items[i].count` are the users with a standing event, unordered
     rows[i]      NEIGHBOUR: read it through `similarity.row`
-    items        ITEM, with spare room past `totals[0].items`, as in the next three
+    items        ITEM, with spare room past `totals[0].items`, as in the next four
     trends       [item, TREND_DAYS and TRENDING] decayed interest, in units of 1/ONE
+    unpublished  [item, COUNTS and ROW] how many changes its partial index lacks
     slots, sums  scratch for each item; a kernel leaves them at -1 and zero
     hours        for each hour since 1970, how many of the ids' latest events fall in it
     days         DAY, for each day since 1970
@@ -122,6 +128,7 @@ class Tables(structref.StructRefProxy):
     rows: Any
     items: np.ndarray
     trends: np.ndarray
+    unpublished: np.ndarray
     slots: np.ndarray
     sums: np.ndarray
     hours: np.ndarray
@@ -147,13 +154,14 @@ def with_sums(t: Tables, sums: np.ndarray) -> Tables:
     """The same tables with scratch of their own, so that another thread can compute other rows."""
     lists = (t.profiles, t.standing, t.raters, t.rows)
     rest = (t.hours, t.days, t.decay, t.dislike_below, t.totals)
-    return Tables(*(*lists, t.items, t.trends, t.slots, sums, *rest))
+    return Tables(*(*lists, t.items, t.trends, t.unpublished, t.slots, sums, *rest))
 
 
 @kernel
 def regrow(tables: Tables, *arrays: np.ndarray) -> None:
     """Point at arrays that have been enlarged, and give each new user and item empty lists."""
-    tables.standing, tables.items, tables.trends, tables.slots, tables.sums = arrays
+    tables.standing, tables.items, tables.trends, tables.unpublished = arrays[:4]
+    tables.slots, tables.sums = arrays[4:]
     no_records, no_raters, no_row = np.empty(0, RECORD), np.empty(0, RATER), np.empty(0, NEIGHBOUR)
     for _ in range(len(tables.profiles), len(tables.standing)):
         tables.profiles.append(no_records)

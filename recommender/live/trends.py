@@ -16,7 +16,15 @@ from typing import Any
 import numpy as np
 
 from matinee.recommender.live.influence import interest, share, trust
-from matinee.recommender.live.tables import CHANGES_KEPT, HOUR_MS, ONE, TREND_DAYS, TRENDING, Tables
+from matinee.recommender.live.tables import (
+    CHANGES_KEPT,
+    COUNTS,
+    HOUR_MS,
+    ONE,
+    TREND_DAYS,
+    TRENDING,
+    Tables,
+)
 from matinee.recommender.numeric.jit import kernel
 
 NEWEST_EVENTS, NEWEST_OF_ONE_ID = 100, 20
@@ -66,7 +74,8 @@ def replace_events(
     """Count a user's new timeline in place of the old. The places are as in `shift_pairs`."""
     old_trust, new_trust = trust(old), trust(new)
     every = old_trust != new_trust or share(len(old)) != share(len(new))
-    arrays = t.totals[0], t.hours, t.days, t.items, t.trends, t.decay, t.dislike_below
+    tables = t.totals[0], t.hours, t.days, t.items, t.trends, t.decay, t.dislike_below
+    arrays = (*tables, t.unpublished)
     # Adding first keeps a day from losing its last event only to gain it again.
     _count(arrays, new, new_places, len(old), new_trust, np.int64(1), every)
     _count(arrays, old, old_places, len(new), old_trust, np.int64(-1), every)
@@ -83,7 +92,7 @@ def _count(
     every: bool,
 ) -> None:
     """Count, or stop counting, the events that the other timeline lacks, or `every` one."""
-    totals, hours, days, items, trends, decay, dislike_below = arrays
+    totals, hours, days, items, trends, decay, dislike_below, unpublished = arrays
     for index in range(max(0, len(line) - NEWEST_OF_ONE_ID), len(line)):
         if places[index] < max(0, other_length - NEWEST_OF_ONE_ID):
             hour = _hour(line[index].time)
@@ -112,6 +121,7 @@ def _count(
         totals.trusted_interest += sign * trusted
         totals.changed_items[totals.changes % CHANGES_KEPT] = event.item
         totals.changes += 1
+        unpublished[event.item, COUNTS] = 1
         _add(trends, decay, days, totals.now, event, (sign, plain, trusted))
 
 
@@ -138,7 +148,10 @@ def refresh_trends(tables: Tables) -> None:
         if days[day].events and now // 24 - day - empty <= _YEAR_LAG_DAYS:
             totals.year = 1970 + day / 365.25
 
+    if totals.of_others:
+        return
     trends, decay, dislike_below = tables.trends, tables.decay, tables.dislike_below
+    tables.unpublished[: totals.items, COUNTS] = 1
     trends[:] = 0
     for user, standing in enumerate(tables.standing):
         line = tables.profiles[user][:standing]

@@ -114,6 +114,8 @@ def rows_of(array: np.ndarray, items: np.ndarray) -> np.ndarray:
 class Scorer(ABC):
     """A loaded model. Predicting changes neither the model nor the profiles."""
 
+    reads_other_users = False
+
     def __init__(self, model: LoadedArrays) -> None:
         self.mean, self.scale = (
             float(model.arrays["mean"][0]),

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from matinee.recommender.content.index import ContentIndex
-from matinee.recommender.live.similarity import cache_rows
 from matinee.recommender.predictors.base import Scorer
 from matinee.recommender.ranking import evidence
 from matinee.recommender.ranking.content_fit import TASTES, fits
@@ -59,7 +58,7 @@ class Ranker:
             self.marks[:] = 0
         if allowed is not None:
             np.putmask(self.marks[: len(allowed)], ~allowed, self.stamp)
-        cache_rows(state.tables, seeds.events["item"].copy())
+        state.need_rows(seeds.events["item"].copy())
         sources = state.tables, self.content.values.vectors, self.content.titles.vectors
         closing = state.event_types.takes_off, self.marks, self.stamp
         neighbours = evidence.gather(self.accumulator, *sources, line, *seeds, *closing)

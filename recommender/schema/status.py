@@ -8,8 +8,11 @@ from matinee.recommender.schema.events import EventType, Scale
 class Member(msgspec.Struct):
     name: str
     roles: list[str]
-    # Where it is in each stream; none if it does not follow them.
+    # Where it is in each stream, with 0 for other agents' shards; none if it follows no stream.
     positions: list[int] = []
+    # Those whose users it holds.
+    shards: list[int] = []
+    has_backlog: bool = False
     writes_lists: bool = False
     model: int = 0
     # Seconds from a recent event's sending to its lists being written, or until now if they wait.

@@ -13,7 +13,7 @@ from matinee.recommender.numeric.threads import CORES, POOL
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import RatingHistory, Scorer
 from matinee.recommender.ranking import context, hybrid, lists
-from matinee.recommender.ranking.context import RequestContext
+from matinee.recommender.ranking.context import NO_ITEMS, RequestContext
 from matinee.recommender.ranking.explain import Answer, reasons
 from matinee.recommender.ranking.model import DEFAULT
 from matinee.recommender.ranking.ranker import Ranker
@@ -60,9 +60,14 @@ class Engine:
     ) -> tuple[np.ndarray, np.ndarray, list[str]]:
         """Item numbers padded with -1, scores and sources, for user numbers; -1 is a stranger."""
         self.refresh()
-        plain = method == "hybrid" and not diversity
+        state = self.state
+        if not state.whole and method == "hybrid":
+            # Rows from the store are quicker to read together.
+            seeds = [self.ranker.seeds(state.timeline(user)).events for user in users[users >= 0]]
+            state.need_rows(np.concatenate([events["item"] for events in (NO_EVENTS, *seeds)]))
+        plain = method == "hybrid" and not diversity and state.whole
         # With every row cached, plain lists only read the state, so two threads can share it.
-        if not plain or len(users) < _SHARED_USERS or CORES < 2 or len(self.state.missing_rows()):
+        if not plain or len(users) < _SHARED_USERS or CORES < 2 or len(state.missing_rows()):
             return self._lists(users, n, method, diversity)
         other, half = self._for_second_thread(), len(users) // 2
         theirs = POOL.submit(other._lists, users[half:], n, method, diversity)
@@ -101,8 +106,10 @@ class Engine:
         if user is None:
             return item_rating(self.content, item)
         self.refresh()
-        history = _history(self.state.timeline_of(user))
-        ratings, fallback = self._scorer(method).predict(history, self.state.items.find([item]))
+        line, items = self.state.timeline_of(user), self.state.items.find([item])
+        if (scorer := self._scorer(method)).reads_other_users:
+            self.state.need_peers([line], items)
+        ratings, fallback = scorer.predict(_history(line), items)
         return Prediction(ratings.item(), method, fallback.item())
 
     def why(self, user: str, item: str, n: int = 10) -> Why:
@@ -177,6 +184,8 @@ class Engine:
             raise BadInput(f"there is no method `{query.method[:60]}`; choose from {names}")
         scorer, items = self._scorer(query.method), np.arange(len(self.state.items))
         members = request.members or [NO_EVENTS]
+        if scorer.reads_other_users:
+            self.state.need_peers(members, NO_ITEMS)
         return np.mean([scorer.predict(_history(line), items)[0] for line in members], axis=0)
 
     def _scorer(self, method: str) -> Scorer:

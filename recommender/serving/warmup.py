@@ -5,9 +5,12 @@ import numpy as np
 
 from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.content.search import find_titles
+from matinee.recommender.live import partial_index
 from matinee.recommender.live.applier import RecordApplier
 from matinee.recommender.live.codec import bundle
+from matinee.recommender.live.index_sum import IndexSum, PartialCopy
 from matinee.recommender.live.intake import Record, Rules
+from matinee.recommender.live.profiles import timeline_of
 from matinee.recommender.live.state import State
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import Ratings
@@ -39,6 +42,20 @@ def warm_up() -> None:
         ):
             engine.recommend(query)
     find_titles(content, "0", 1)
+    _warm_up_sharing(state)
+
+
+def _warm_up_sharing(state: State) -> None:
+    items, copy = np.arange(_ITEMS, dtype=np.int32), PartialCopy(state)
+    copy.put_blocks([0], partial_index.packed_blocks(state, [0]))
+    rows = partial_index.packed_rows(state, items)
+    partial_index.packed_raters(state, items)
+    timeline_of(state.tables, state.timeline(0))
+    summed = IndexSum(state)
+    summed.use({copy: 1})
+    summed.put_rows(items, {copy: rows})
+    state.need_rows(items)
+    state.drop_users(items[:1])
 
 
 def warm_up_training() -> None:

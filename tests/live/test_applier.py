@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from matinee.recommender.live.applier import RecordApplier
 from matinee.recommender.live.codec import CorruptRecords, Unpacked, bundle
-from matinee.recommender.live.consistency import ConsistencyCheck
+from matinee.recommender.live.consistency import Recount
 from matinee.recommender.live.intake import Record, Rules, read_patches
 from matinee.recommender.live.state import State
 from matinee.recommender.schema.config import ModelConfig
@@ -85,9 +85,10 @@ def test_merges_give_one_result_in_any_order_and_after_tidying(events, data):
     tidied = {u: b"".join(followed.compacted(u.decode(), p)) for u, p in stored.items()}
     loaded = RecordApplier(State(ModelConfig(), DEFAULT_SCALE))
     follow(loaded, defaultdict(bytes, tidied), tidied)
-    comparison = ConsistencyCheck(followed.state, loaded.state)
-    assert not list(comparison.users(comparison.user_ids()))
-    assert not list(comparison.items(comparison.item_ids()))
+    assert timelines(loaded.state) == timelines(followed.state)
+    recount = Recount(followed.state)
+    recount.run()
+    assert not list(recount.differences())
 
 
 JSON = st.recursive(

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from matinee.recommender.live.consistency import ConsistencyCheck
+from matinee.recommender.live.consistency import missing_neighbours
 from matinee.recommender.live.state import State
 from matinee.recommender.live.tables import CUT_ROW, ONE, RECORD
 from matinee.recommender.numeric.top_k import top
@@ -164,17 +164,18 @@ def visits(first, count, partner):
 
 
 def test_a_popular_item_gains_a_new_neighbour_and_a_stale_row_is_noticed():
-    followed, fresh = (State(ModelConfig(), DEFAULT_SCALE) for _ in range(2))
+    followed = State(ModelConfig(), DEFAULT_SCALE)
 
     def send(events):
-        for state in followed, fresh:
-            merge(state, events)
+        merge(followed, events)
         return [
             followed.items.ids[item] for item in followed.row(followed.items.numbers["A"])["item"]
         ]
 
     def missing():
-        return list(ConsistencyCheck(followed, fresh).missing_neighbours(["A"]))
+        return [
+            followed.items.ids[i] for i in missing_neighbours(followed, followed.items.numbers["A"])
+        ]
 
     assert send(visits(0, 2000, "B"))[0] == "B"
     for first in range(2000, 10_000, 100):
@@ -183,7 +184,7 @@ def test_a_popular_item_gains_a_new_neighbour_and_a_stale_row_is_noticed():
 
     # Too few to pass a tenth of the row, and enough to be among the nearest.
     assert "D" not in send(visits(10_000, 40, "D"))
-    assert ("A", "D") in missing()
+    assert "D" in missing()
     waiting = followed.outdated_rows(drifted_only=True)
     while len(waiting):
         waiting = followed.recompute_rows(waiting, 1000)

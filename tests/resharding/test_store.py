@@ -14,8 +14,8 @@ from matinee.store.changelog import Rejection, Span
 from matinee.store.database import Store
 from matinee.store.fence import RESHARDED
 from matinee.store.keys import Keys
+from matinee.store.notices import Notice
 from matinee.store.resharding import begin_resharding, finish_resharding
-from matinee.store.wait_notices import Notice
 from tests.resharding.support import Interrupted, Killed, connected, reshard
 
 LISTED = {f"zoë {{{n}}}".encode(): f"listed {n};".encode() for n in range(12)}

@@ -54,6 +54,8 @@ DAMAGE = {
     "which the user has taken off": lambda v: v.edit_list("recs:u0", EVENTS[0]["item"]),
     "recs:gone belongs to a forgotten": lambda v: v.edit_list("recs:gone"),
     "recs:u5 is older": lambda v: v.edit_list("recs:u5", updated=1.0),
+    "m2: its similarity row in Redis": lambda v: v.redis.hdel(v.private("index:*"), "row:m2"),
+    "their counts in Redis are wrong": lambda v: v.redis.hdel(v.private("index:*"), "counts:0"),
 }
 
 
@@ -63,7 +65,7 @@ def test_damage_of_each_kind_is_named_and_mended(service):
         damage(Vandal(service))
     report = service.run("verify", check=False)
     assert report.returncode == 1
-    for named in [*DAMAGE, "count is", "its trend", "its similarity row"]:
+    for named in DAMAGE:
         assert named in report.stdout
     assert "Repaired" in service.run("verify", "--repair").stdout
     assert service.post("/v1/verify", log=True)["differences"] == []

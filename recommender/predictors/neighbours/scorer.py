@@ -49,6 +49,8 @@ def _user_biases(users: np.ndarray, excess: np.ndarray, count: int) -> np.ndarra
 
 
 class NeighbourScorer(Scorer):
+    reads_other_users = True
+
     def __init__(
         self, model: LoadedArrays, rule: NeighbourRule, by: str, centring: str = "none"
     ) -> None:

@@ -8,7 +8,6 @@ none, its evidence for the other as a share of its strongest.
 
 import numpy as np
 
-from matinee.recommender.live.similarity import cache_rows
 from matinee.recommender.ranking import pairs
 from matinee.recommender.ranking.context import RequestContext
 from matinee.recommender.ranking.ranker import Ranker
@@ -44,6 +43,7 @@ def _nearness(ranker: Ranker, item: np.ndarray, others: np.ndarray) -> np.ndarra
     near = pairs.resemblance(ranker.content, item, others, ranker.scratch)[0]
     if near.any():
         return near
-    cache_rows(ranker.state.tables, item)
+    # Rows from the store are quicker to read together.
+    ranker.state.need_rows(item if ranker.state.whole else others)
     near = pairs.by_users(ranker.state.tables, item, others)[0]
     return near / (near.max() or 1)
