@@ -42,7 +42,7 @@ def test_a_lone_event_is_live_whatever_its_clock_says():
 def work(state, *items, replaying=False):
     queue, before = PatchQueue(state), state.edits
     queue.add(1, msgspec.json.Encoder().encode_lines(items).strip())
-    _, touches = queue.apply(1000, [], replaying)
+    _, touches = queue.apply(1000, replaying)
     return state.edits - before, [touch.lane for touch in touches]
 
 
@@ -66,8 +66,8 @@ def test_a_large_entry_is_applied_in_steps_and_counts_only_when_whole():
     queue = PatchQueue(state)
     queue.add(7, b"\n".join(msgspec.json.encode(Item(f"i{n}")) for n in range(500)))
     for applied in 200, 400:
-        assert queue.apply(200, [], False) == (None, [])
+        assert queue.apply(200, False) == (None, [])
         assert (len(state.items), queue.position) == (applied, 7)
-    position, (touch,) = queue.apply(200, [], False)
+    position, (touch,) = queue.apply(200, False)
     assert (position, touch.lane, touch.items.tolist()) == (7, Lane.BULK, list(range(500)))
     assert not queue

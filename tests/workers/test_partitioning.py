@@ -161,14 +161,13 @@ def test_a_small_cache_gives_the_same_lists_and_stays_small(on_store):
             small = await start("api", row_cache=0.001)
             await small.balanced([agent])
             state, whole = small.replica.serving.state, agent.replica.serving
+            for item in "m1", "m2", "m3":
+                await small.replica.serving.fresh_list(Query(ratings={item: 5}))
+                assert np.flatnonzero(state.item_stats["row"]) == state.items.find([item])
             for user in sorted({event["user"] for event in events}):
                 query = Query(user=user, diversity=0.5, like="m1")
                 fresh = await small.replica.serving.fresh_list(query)
                 assert {e.item: e.score for e in fresh.items} == scores(whole.recommend(query))
-            state.ranked.items["uses"] = 0
-            await small.replica.serving.fresh_list(Query(ratings={"m1": 5}))
-            await small.replica.serving.fresh_list(Query(ratings={"m2": 5}))
-            assert np.count_nonzero(state.item_stats["row"]) <= 2
 
 
 def test_every_process_knows_who_has_reached_the_history_limit(on_store):

@@ -16,6 +16,7 @@ def users(*numbers):
 def started():
     scheduler = RefreshScheduler()
     scheduler.advance([0])
+    scheduler.advance_index([0])
     scheduler.close_rounds()
     return scheduler
 
@@ -34,8 +35,20 @@ def test_a_live_list_goes_first_and_is_marked_while_bulk_lists_wait():
     assert scheduler.oldest == 10
     rest = scheduler.pop(Lane.BULK, 1000)
     assert len(rest) == 994 and 999 not in rest.users
+    scheduler.advance_index([2])
     assert scheduler.close_rounds() == (dict.fromkeys(Lane, [2]), 10)  # noqa: RUF024
     assert scheduler.oldest == math.inf
+
+
+def test_the_index_lane_is_done_only_up_to_the_start_of_its_last_round():
+    scheduler = started()
+    scheduler.add(Lane.INDEX, ListSet(rows={1, 2, 3}, blocks={4, 5, 6}), math.inf)
+    scheduler.advance_index([1])
+    scheduler.advance([2])
+    assert scheduler.pop(Lane.INDEX, 1) == ListSet(blocks={4, 5, 6})
+    assert scheduler.close_rounds()[0][Lane.INDEX] == [0]
+    assert scheduler.pop(Lane.INDEX, 1) == ListSet(rows={1, 2, 3})
+    assert scheduler.close_rounds()[0][Lane.INDEX] == [1]
 
 
 def test_only_lists_that_still_wait_are_promoted():
@@ -71,7 +84,7 @@ def test_no_lane_starves_when_all_are_always_ready():
         turns[lane := scheduler.choose(set(Lane))] += 1
         scheduler.charge(lane, 0.002)
     assert turns.pop(Lane.LIVE) == pytest.approx(4000, abs=25)
-    assert [*turns.values()] == pytest.approx([200] * 5, abs=5)
+    assert [*turns.values()] == pytest.approx([1000 / 6] * 6, abs=5)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -95,6 +108,7 @@ def test_a_mark_never_passes_an_unwritten_list_and_all_marks_arrive(seed):
                 scheduler.add(lane, users(*some), position)
             waiting[lane] = dict.fromkeys(some, position) | waiting[lane]
             scheduler.advance([position])
+            scheduler.advance_index([position])
         lane = rng.choice([None, *sorted(scheduler.ready())])
         if lane == Lane.SEARCH:
             if search is None:
