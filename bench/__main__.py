@@ -6,13 +6,14 @@
   predictors  The rating predictors beside Surprise called directly
   extremes    Everyone else's waiting times beside one huge user and one huge item
   live        A live rating beside hides, a large catalogue load and an import
+  scale       Several agents beside one, and a large store on Redis Cluster
 
 With no arguments it runs speed, then quality. Each takes --help."""
 
 import importlib
 import sys
 
-NAMES = ("speed", "quality", "replay", "predictors", "extremes", "live")
+NAMES = ("speed", "quality", "replay", "predictors", "extremes", "live", "scale")
 
 arguments = sys.argv[1:]
 if arguments in (["-h"], ["--help"]):

@@ -1,9 +1,16 @@
 """Printing figures as the rows of a Markdown table."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import psutil
+
+
+def machine() -> str:
+    memory = psutil.virtual_memory().total / 2**30
+    return f"{os.cpu_count()} cores and {memory:.0f} GiB, shared with Kafka, Redis and the load."
 
 
 def heading(text: str) -> None:
@@ -24,6 +31,10 @@ def rates(what: str, ours: float, name: str, theirs: float) -> None:
 
 def percentiles(seconds: Sequence[float]) -> str:
     return "p50 {:.1f} ms, p99 {:.1f} ms".format(*np.percentile(seconds, [50, 99]) * 1000)
+
+
+def mebibytes(size: float) -> str:
+    return f"{size / 2**20:,.0f} MiB"
 
 
 def seconds_of(work: Callable[[], object]) -> float:

@@ -4,41 +4,60 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
 
 import psutil
 
-from bench.figures import row, seconds_of
+from bench.figures import mebibytes, row, seconds_of
 from bench.workload import Workload
 from dev.service import Service
 
 
-def _mebibytes(size: float) -> str:
-    return f"{size / 2**20:,.0f} MiB"
+def resident(service: Service) -> int:
+    return psutil.Process(service.process.pid).memory_info().rss
 
 
-def retrain(service: Service) -> None:
-    process, peak = psutil.Process(service.process.pid), 0
-    asking = threading.Thread(target=service.post, args=["/v1/retrain"])
-    asking.start()
-    while asking.is_alive():
+def peaks(read: Callable[[], list[int]], work: Callable[[], object]) -> list[int]:
+    """The highest of each reading while the work runs."""
+    highest, ended = read(), threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(0.05):
+            with suppress(psutil.NoSuchProcess):
+                highest[:] = map(max, highest, read())
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        work()
+    finally:
+        ended.set()
+        watcher.join()
+    return list(map(max, highest, read()))
+
+
+def retrain(service: Service, trainer: Service | None = None) -> None:
+    """`trainer` is the process with that role, if it is not `service`."""
+    process = psutil.Process((trainer or service).process.pid)
+
+    def training() -> list[int]:
         with suppress(psutil.NoSuchProcess):
-            peak = max([peak, *(child.memory_info().rss for child in process.children())])
-        time.sleep(0.05)
+            return [sum(child.memory_info().rss for child in process.children(recursive=True))]
+        return [0]
+
+    (peak,) = peaks(training, lambda: service.http.post("/v1/retrain", timeout=None))
     report = service.get("/v1/models")["models"][0]
     assert not report["failed"], report
-    row("Retrain", f"{report['seconds']:.0f} s, {_mebibytes(peak)}")
+    row("Retrain", f"{report['seconds']:.0f} s, {mebibytes(peak)}")
 
 
 def memory(service: Service, load: Workload) -> None:
     client = service.redis()
-    row("Memory: Redis", _mebibytes(client.info("memory")["used_memory"]))
-    row(
-        "Memory: a serving process",
-        _mebibytes(psutil.Process(service.process.pid).memory_info().rss),
-    )
+    row("Memory: Redis", mebibytes(client.info("memory")["used_memory"]))
+    row("Memory: a serving process", mebibytes(resident(service)))
     events = load.events
     for what, kind, count in (
         ("profiles, for each rating", "*:profile:", len(events) / len(events.user_ids)),
@@ -64,7 +83,7 @@ def idle(service: Service) -> None:
 
 def steady(service: Service, load: Workload, seconds: float) -> None:
     """Re-ratings and queries, which leave the store as large as it was."""
-    process, sizes = psutil.Process(service.process.pid), []
+    sizes = []
     users, items = load.some_users(500), load.some_items(20)
     pairs = cycle([(user, item) for item in items for user in users])
     for _ in range(3):
@@ -73,11 +92,11 @@ def steady(service: Service, load: Workload, seconds: float) -> None:
             events = [{"user": user, "item": item, "rating": 4} for user, item in islice(pairs, 50)]
             service.post("/v1/events", events, wait=True)
             service.get("/v1/recommendations", user=events[0]["user"])
-        sizes.append((process.memory_info().rss, service.redis().info("memory")["used_memory"]))
+        sizes.append((resident(service), service.redis().info("memory")["used_memory"]))
     for index, what in enumerate(["a serving process", "Redis"]):
         early, late = sizes[0][index], sizes[-1][index]
-        beside = f"after {seconds / 3:.0f} s: {_mebibytes(early)}"
-        row(f"After {seconds:.0f} s of steady load: {what}", _mebibytes(late), beside, late / early)
+        beside = f"after {seconds / 3:.0f} s: {mebibytes(early)}"
+        row(f"After {seconds:.0f} s of steady load: {what}", mebibytes(late), beside, late / early)
 
 
 def quick_commands(service: Service, user: str) -> None:

@@ -1,7 +1,8 @@
-"""The time from publishing a rating to reading the list that it changed."""
+"""The time from publishing a rating to reading what it changed."""
 
 import contextlib
 import json
+import math
 import threading
 import time
 
@@ -17,6 +18,7 @@ from dev.server import wait_until
 from dev.service import Service
 
 RATE, _SECONDS = 200, 8
+GIVE_UP_SECONDS, _PAIR_SECONDS = 60, 0.3
 
 
 def delays(kafka: str, client: redis.Redis, namespace: str, users: list[str]) -> list[float]:
@@ -52,6 +54,41 @@ def delays(kafka: str, client: redis.Redis, namespace: str, users: list[str]) ->
                     del waiting[key]
         publisher.join()
     client.config_set("notify-keyspace-events", "")
+    return found
+
+
+def similarity_delays(api: Service, items: list[str]) -> list[float]:
+    """A new user gives five stars to an item and its nearest, which must raise their similarity.
+
+    Returns the seconds until it has, or infinity. A rise shows that the pair's own sum has come,
+    since the two items' new norms alone would lower it.
+    """
+
+    def nearest(item: str) -> dict[str, float]:
+        entries = api.get("/v1/similar", item=item, by="ratings")["items"]
+        return {entry["item"]: entry["similarity"] for entry in entries if entry.get("similarity")}
+
+    # No item is in two pairs, so that one probe does not move another's similarity.
+    pairs, used = [], set(items)
+    for item in dict.fromkeys(items):
+        if other := next((other for other in nearest(item) if other not in used), None):
+            pairs.append((item, other))
+            used.add(other)
+    waiting: dict[tuple[str, str], tuple[float, float]] = {}
+    found, due = [], 0.0
+    while pairs or waiting:
+        if pairs and time.perf_counter() >= due:
+            item, other = pair = pairs.pop()
+            waiting[pair] = nearest(item).get(other, 0), time.perf_counter()
+            events = [{"user": f"pair-{item}", "item": own, "rating": 5} for own in pair]
+            api.post("/v1/events", events)
+            due = time.perf_counter() + _PAIR_SECONDS
+        for (item, other), (before, sent) in list(waiting.items()):
+            risen, delay = nearest(item).get(other, 0) > before, time.perf_counter() - sent
+            if risen or delay > GIVE_UP_SECONDS:
+                found.append(delay if risen else math.inf)
+                del waiting[item, other]
+        time.sleep(0.05)
     return found
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 
@@ -23,19 +23,29 @@ def _settled(service: Service, ratings: int) -> None:
         time.sleep(0.1)
 
 
-def from_kafka(service: Service, load: Workload) -> float:
-    """Events a second. They wait in an open transaction, and the clock starts at its commit."""
-    settings = {"transactional.id": service.namespace, "transaction.timeout.ms": 900_000}
-    producer = Producer(
-        {"bootstrap.servers": service.settings["kafka"], "linger.ms": 20, **settings}
-    )
+def produce(producer: Producer, service: Service, loads: Iterable[Workload]) -> None:
+    topic = f"{service.namespace}.ratings"
+    for load in loads:
+        for count, (user, record) in enumerate(load.records()):
+            producer.produce(topic, record, user)
+            if count % 50_000 == 0:
+                producer.flush()
+        producer.flush()
+
+
+def uncommitted(service: Service, loads: Iterable[Workload], settings: dict) -> Producer:
+    """Sends the events in a transaction, so that agents get them all at once at its commit."""
+    transactional = {"transactional.id": service.namespace, "transaction.timeout.ms": 900_000}
+    producer = Producer({"bootstrap.servers": service.settings["kafka"]} | transactional | settings)
     producer.init_transactions()
     producer.begin_transaction()
-    for count, (user, record) in enumerate(load.records()):
-        producer.produce(f"{service.namespace}.ratings", record, user)
-        if count % 50_000 == 0:
-            producer.flush()
-    producer.flush()
+    produce(producer, service, loads)
+    return producer
+
+
+def from_kafka(service: Service, load: Workload) -> float:
+    """Events a second, from the commit."""
+    producer = uncommitted(service, [load], {"linger.ms": 20})
     started = time.perf_counter()
     producer.commit_transaction()
     _settled(service, len(load.events))

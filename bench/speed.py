@@ -1,7 +1,6 @@
 """Time matinee through each of its interfaces, on a throwaway Kafka and Redis. Prints Markdown."""
 
 import argparse
-import os
 import tempfile
 import time
 from contextlib import contextmanager
@@ -9,11 +8,10 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-import psutil
 import redis
 
 from bench import footprint, freshness, ingest, serving
-from bench.figures import heading, row
+from bench.figures import heading, machine, row
 from bench.workload import REAL_SIZE, Workload, workload
 from dev.kafka import throwaway_kafka
 from dev.redis import throwaway_redis
@@ -108,8 +106,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS, help="beside ingest")
     parser.add_argument("--seed", type=int, default=0, help="of the synthetic data")
     arguments = parser.parse_args()
-    memory = psutil.virtual_memory().total / 2**30
-    print(f"{os.cpu_count()} cores and {memory:.0f} GiB, shared with Kafka, Redis and the load.")
+    print(machine())
     costs = {}
     with (
         throwaway_kafka() as kafka,
