@@ -4,11 +4,14 @@ import contextlib
 import os
 import shutil
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from random import Random
 
+import httpx
 import psutil
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewPartitions
@@ -17,10 +20,12 @@ from dev.faults.fleet import Fleet
 from dev.faults.traffic import Traffic
 from dev.redis import NativeRedis
 from dev.server import wait_until
+from dev.service import Service
 from matinee.recommender.schema.errors import MatineeError
 from matinee.store.keys import Keys
 from matinee.streams.consumer import SESSION_SECONDS
 
+_ASK_SECONDS = 0.1
 _POISON = [
     None,
     b"\xff\xfe",
@@ -69,16 +74,62 @@ def agent_frozen(scene: Scene) -> Iterator[None]:
 
 
 def agent_joins(scene: Scene) -> Iterator[None]:
-    with scene.fleet.service("agents"):
+    """A third one, which is later asked to stop."""
+    with _lists_served(scene), scene.fleet.service("agents") as third:
+        yield
+        _stop(third)
+
+
+def agent_joins_and_is_killed(scene: Scene) -> Iterator[None]:
+    """It does not come back. The kill may land while the shards are still moving to it."""
+    with _lists_served(scene), scene.fleet.service("agents") as third:
+        scene.pause()
+        third.kill()
         yield
 
 
 def agent_leaves(scene: Scene) -> Iterator[None]:
     agent = scene.rng.choice(scene.fleet.agents).ready()
+    with _lists_served(scene):
+        _stop(agent)
+        yield
+    agent.launch()
+
+
+def _stop(agent: Service) -> None:
     if status := agent.stop():
         raise MatineeError(f"An agent that was asked to stop ended with status {status}.")
-    yield
-    agent.launch()
+
+
+@contextlib.contextmanager
+def _lists_served(scene: Scene) -> Iterator[None]:
+    """Raises if the API, once it has given one user's list, fails to give it meanwhile."""
+    api, user, ended = scene.fleet.api, scene.traffic.probe(0), threading.Event()
+
+    def problem() -> str | None:
+        try:
+            reply = api.http.get("/v1/recommendations", params={"user": user}, timeout=30)
+        except httpx.TransportError as error:
+            return repr(error)
+        return None if reply.is_success and reply.json()["items"] else reply.text
+
+    def first_problem() -> str | None:
+        # It may still be recovering from the fault before.
+        served = False
+        while not ended.wait(_ASK_SECONDS):
+            if (found := problem()) and served:
+                return found
+            served |= not found
+        return None
+
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(first_problem)
+        try:
+            yield
+        finally:
+            ended.set()
+    if found := asking.result():
+        raise MatineeError(f"The API gave no list during a rebalance: {found}")
 
 
 def api_killed(scene: Scene) -> Iterator[None]:
@@ -169,6 +220,7 @@ FAULTS: dict[Fault, int] = {
     agent_killed: 1,
     agent_frozen: 1,
     agent_joins: 1,
+    agent_joins_and_is_killed: 1,
     agent_leaves: 1,
     api_killed: 1,
     trainer_killed: 1,

@@ -5,8 +5,8 @@ import csv
 import io
 import sys
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from statistics import median
@@ -88,6 +88,7 @@ def run(fleet: Fleet, events: int, faults: Sequence[Fault], seed: int) -> Result
     traffic.finish()
     expected = traffic.ledger.standing()
     result.failures = list(failures(fleet, expected, traffic.poisoned))
+    result.failures += user_failures(fleet.api, expected, traffic.ledger.users)
     result.standing, result.poisoned, result.exits = len(expected), traffic.poisoned, fleet.exits
     result.seconds = time.monotonic() - started
     return result
@@ -120,6 +121,19 @@ def failures(fleet: Fleet, expected: Standing, poisoned: int) -> Iterator[str]:
         verdict = service.post("/v1/verify", log=True)
         if not verdict["ok"]:
             yield f"`verify --log` found {verdict['found']}, as in {verdict['differences'][:5]}"
+
+
+def user_failures(api: Service, expected: Standing, users: Iterable[str]) -> Iterator[str]:
+    """Each id has the history that it should, and a stored list only if it has a history."""
+    counts, wrong = Counter(user for user, _ in expected), []
+    with api.redis() as client:
+        for user in sorted(users):
+            events = api.get("/v1/users", user=user, n=1)["events"]
+            listed = client.exists(f"{api.namespace}:recs:{user}")
+            if (events, listed) != (counts[user], user in counts):
+                wrong.append(f"{user} has {events} events of {counts[user]}, and {listed} lists")
+    if wrong:
+        yield f"{len(wrong)} users have the wrong history or list, as in {wrong[:3]}"
 
 
 def exported(service: Service) -> Standing:

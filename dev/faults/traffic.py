@@ -11,6 +11,7 @@ from typing import Any
 
 from confluent_kafka import Producer
 
+from dev.faults.households import household
 from dev.faults.ledger import Event, Ledger
 from matinee.recommender.schema.errors import MatineeError
 from matinee.streams.broker import Topics
@@ -18,16 +19,26 @@ from matinee.streams.broker import Topics
 _FIRST_TIME_MS = 1_600_000_000_000
 _EVENTS_PER_USER, _EVENTS_PER_ITEM = 500, 1000
 _LATEST_BY = 5000
+_HOUSEHOLD_SHARE, _HOUSEHOLDS_AT_ONCE = 0.25, 20
 _TICK_SECONDS = 0.05
 _FLUSH_SECONDS = 300
 
 
 def seeded_events(total: int, seed: int) -> Iterator[Event]:
-    """Ratings, re-ratings, views, purchases, removals and repeats, a tenth of them late."""
+    """Ratings, re-ratings, views, purchases, removals and repeats, a tenth of them late.
+
+    A quarter come from households, many at a time, so that each one's events span some faults.
+    """
     rng = random.Random(seed)
     users, items = max(50, total // _EVENTS_PER_USER), item_count(total)
     recent: deque[Event] = deque(maxlen=1000)
+    households = [deque[Event]() for _ in range(_HOUSEHOLDS_AT_ONCE)]
     for step in range(total):
+        if rng.random() < _HOUSEHOLD_SHARE:
+            if not (unsent := rng.choice(households)):
+                unsent += household(rng, items, _FIRST_TIME_MS + step * _LATEST_BY)
+            yield unsent.popleft()
+            continue
         draw = rng.random()
         if recent and draw < 0.03:
             yield rng.choice(recent)
