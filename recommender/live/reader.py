@@ -105,7 +105,8 @@ class RecordReader:
         for row in oldest_first[ranks <= MERGE_RANK].tolist():
             merges.setdefault((*records[row][["time", "rank"]].item(), unpacked.ids[row]), row)
         kept[list(merges.values())] = True
-        kept[oldest_first[ranks == FORGET_RANK][-1:]] = True
+        forgets = oldest_first[ranks == FORGET_RANK]
+        kept[forgets[:-1]], kept[forgets[-1:]] = False, True
         rows = oldest_first[kept[oldest_first]]
         spans = zip(unpacked.starts[rows].tolist(), unpacked.ends[rows].tolist(), strict=True)
         return [bundle[start:end] for start, end in spans]

@@ -91,6 +91,13 @@ def test_merges_give_one_result_in_any_order_and_after_tidying(events, data):
     assert not list(recount.differences())
 
 
+def test_compaction_keeps_one_copy_of_a_forget_that_was_delivered_twice():
+    record = Record(b'{"type": "forget", "user": "a"}', NOW, 0, 0)
+    packed = bytes(RULES.pack([record], NOW).profiles[b"a"])
+    applier = RecordApplier(State(ModelConfig(), DEFAULT_SCALE))
+    assert applier.compacted("a", packed * 2) == [packed]
+
+
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=12),
     lambda inner: (
