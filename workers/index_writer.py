@@ -78,6 +78,14 @@ class IndexWriter:
             blocks=set((counted // BLOCK_ITEMS).tolist()),
         )
 
+    def live_rows(self) -> ListSet:
+        """Those of live events' items, at the pace of rounds, for while no round can start."""
+        now, rows = time.monotonic(), self._touched[Lane.LIVE]
+        if not rows or not self.is_complete or now < self._round_at + _ROUND_SECONDS:
+            return ListSet()
+        self._round_at = now
+        return ListSet(rows=set(rows))
+
     async def write(self, work: ListSet) -> float:
         """Redis takes these while the next are being made. Returns the seconds spent on making."""
         await self.flush()

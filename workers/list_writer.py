@@ -163,7 +163,7 @@ class _Refresher:
         self._collect()
         if waiting := len(self.serving.patches):
             backlog.note(0, waiting)
-        next_round = _RETRY_SECONDS if backlog.holds_lists else self._collect_rows()
+        next_round = self._collect_rows()
         ready = scheduler.ready() | ({Lane.SWEEP} if self._sweep.wait() == 0 else set())
         held = ready & await self._held_lanes(ready)
         lane = scheduler.choose(ready - held)
@@ -201,8 +201,11 @@ class _Refresher:
 
     def _collect_rows(self) -> float | None:
         """Start a round of the partial index if one is due. Returns the seconds until the next."""
-        if not self.index_writer or Lane.INDEX in self._scheduler.ready():
+        if not self.index_writer:
             return None
+        if self._writer.backlog.holds_lists or Lane.INDEX in self._scheduler.ready():
+            self._scheduler.add(Lane.LIVE, self.index_writer.live_rows(), math.inf)
+            return _RETRY_SECONDS
         if (seconds := self.index_writer.wait()) == 0:
             work = self.index_writer.start_round(self._writer.backlog.has_live_traffic)
             self._scheduler.add(Lane.INDEX, work, math.inf)

@@ -42,13 +42,18 @@ class IdentityGraph:
 
     def owner(self, user: int, time: int) -> int:
         """Whose history the user's event is part of. In a ring of merges, the lowest id's."""
+        return self.route(user, time)[0]
+
+    def route(self, user: int, time: int) -> tuple[int, ...]:
+        """The `owner`, and then the number of earlier merges of each guest on the way there."""
         path: dict[int, int] = {}
         while merges := self.merges.get(user):
             if user in path:
-                return min(list(path)[path[user] :], key=self._users.ids.__getitem__)
-            path[user] = len(path)
-            user = merges[min(bisect_left(merges, ((time,),)), len(merges) - 1)][1]
-        return user
+                ring = list(path)[list(path).index(user) :]
+                return min(ring, key=self._users.ids.__getitem__), *path.values()
+            path[user] = earlier = bisect_left(merges, ((time,),))
+            user = merges[min(earlier, len(merges) - 1)][1]
+        return user, *path.values()
 
     def with_accounts(self, users: Iterable[int]) -> set[int]:
         """These users, and all whom their events may count for."""

@@ -93,10 +93,11 @@ class RecordReader:
         kept = np.ones(len(records), bool)
         if number in self.identities.merges:
             orders = records[ORDER].tolist()
-            owners = [self.identities.owner(number, order[0]) for order in orders]
-            kept[:] = [a > self.forgets.get(b, ()) for a, b in zip(orders, owners, strict=True)]
-            # Events that count for different accounts do not replace one another.
-            records["item"] = IdIndex().add(list(map(str, zip(owners, unpacked.ids, strict=True))))
+            routes = [self.identities.route(number, order[0]) for order in orders]
+            kept[:] = [a > self.forgets.get(b[0], ()) for a, b in zip(orders, routes, strict=True)]
+            # Events on either side of a merge do not replace one another: the next merge may give
+            # the later one to another account.
+            records["item"] = IdIndex().add(list(map(str, zip(routes, unpacked.ids, strict=True))))
         kept &= profiles.resolve(records, np.full(len(records), -1, np.int32)) != profiles.DROPPED
         oldest_first = np.lexsort([records[field] for field in reversed(ORDER)])
         ranks = records["rank"][oldest_first]

@@ -98,6 +98,24 @@ def test_compaction_keeps_one_copy_of_a_forget_that_was_delivered_twice():
     assert applier.compacted("a", packed * 2) == [packed]
 
 
+def test_tidying_keeps_what_the_next_merge_leaves_with_the_first_account():
+    rate, merge = {"user": "g", "item": "x", "rating": 4}, {"type": "merge", "from": "g"}
+    events = [rate, merge | {"user": "a"}, rate, merge | {"user": "b"}]
+    records = [
+        Record(json.dumps(event | {"timestamp": at}).encode(), NOW, 0, at)
+        for at, event in enumerate(events)
+    ]
+    earlier, later = (RecordApplier(State(ModelConfig(), DEFAULT_SCALE)) for _ in range(2))
+    first, last = (RULES.pack(part, NOW).profiles[b"g"] for part in (records[:3], records[3:]))
+    earlier.apply(bundle([(b"g", first)]))
+    stored = defaultdict(bytes, {b"g": b"".join(earlier.compacted("g", first)) + last})
+    follow(later, stored, dict(stored))
+    assert {user: line[0][0] for user, line in timelines(later.state).items()} == {
+        "a": 0,
+        "b": 2000,
+    }
+
+
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=12),
     lambda inner: (

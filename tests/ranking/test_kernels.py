@@ -21,7 +21,7 @@ from tests.ranking.worlds import MINUTE, START, World, films, genre_of
 def described(world, user="fan-5"):
     ranker, number = world.engine.ranker, world.state.users.numbers[user]
     ranker.refresh()
-    reading = ranker.read(world.state.timeline(number), number)
+    reading = ranker.read(world.state.timeline(number))
     items = choose(ranker, reading)
     return reading.seeds, items, f.describe(ranker, reading, items)
 
