@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 
 import msgspec
@@ -43,8 +44,8 @@ class IndexWriter:
         self._writing: asyncio.Task[None] | None = None
         state.own.unpublished[:] = (state.own.items["count"] > 0)[:, None]
 
-    def touch(self, lane: Lane, items: np.ndarray) -> None:
-        self._touched[lane].update(items.tolist())
+    def touch(self, lane: Lane, items: Iterable[int]) -> None:
+        self._touched[lane].update(items)
         self._looked_at = None
 
     def wait(self) -> float | None:

@@ -8,7 +8,9 @@ from matinee.workers.scheduler import ListSet
 from matinee.workers.serving_state import ServingState
 from matinee.workers.shard_lists import ShardLists
 
-_SHARE = 0.25
+# A pass takes a quarter of the time, or up to three quarters to keep to this pace. That leaves room
+# for other work within the 2 ms for each list that `verify` allows.
+_SHARE, _MOST_SHARE, _SECONDS_PER_LIST = 0.25, 0.75, 0.0013
 
 
 class Sweep:
@@ -16,7 +18,7 @@ class Sweep:
         self._serving, self._held, self._period = serving, held, list_age / 2
         # What is left of this pass, when it began, and the replica's data and models then.
         self._users = self._items = np.empty(0, np.int64)
-        self.running = False
+        self.running, self._size = False, 1
         self.started = 0.0
         self._data: list[int] = []
         self._models: list[int] = []
@@ -39,9 +41,11 @@ class Sweep:
         trending = not self.running and 0 in self._held.shards
         return ListSet(set(users.tolist()), set(items.tolist()), trending)
 
-    def charge(self, seconds: float) -> None:
+    def charge(self, seconds: float, lists: int) -> None:
         """It has just had a turn this long."""
-        self._next_turn = time.monotonic() + min(1.0, seconds / _SHARE - seconds)
+        in_pace = max(lists * _SECONDS_PER_LIST, self._period * lists / self._size)
+        period = min(seconds / _SHARE, max(in_pace, seconds / _MOST_SHARE))
+        self._next_turn = time.monotonic() + min(1.0, period - seconds)
 
     def _start(self) -> None:
         # The latest visitors are the likeliest to read their lists before the pass ends.
@@ -49,6 +53,7 @@ class Sweep:
         # The first pass also removes lists that an older copy of Redis has brought back.
         self._users = users[self._serving.state.standing[users] > 0] if self.started else users
         self._items = self._held.items.all()
+        self._size = len(self._users) + len(self._items) + 1
         self._data, self._models = self._present_data(), self._present_models()
         self.started = time.time()
 
