@@ -26,9 +26,10 @@ class ShardMover:
         self._store, self._serving, self._relay = store, serving, relay
         self._cache_bytes = cache_mib * _MIB
         # Those that are held, and the one that is being loaded.
-        self._owned = set[int]()
+        self._owned = owned = set[int]()
         self._steps: AsyncIterator[None] | None = None
-        serving.applier.owns = lambda user: store.keys.shard(user.encode()) in self._owned
+        # Not through `self`: a reference cycle would keep a replaced state in memory.
+        serving.applier.owns = lambda user: store.keys.shard(user.encode()) in owned
 
     async def step(self, wanted: frozenset[int]) -> bool:
         """False if there was nothing to do."""
