@@ -15,12 +15,15 @@ _ROWS_AT_ONCE = 20_000
 
 def send_lines(
     client: CommandClient, path: str, lines: Iterable[bytes], advance: Callable[[int], None]
-) -> None:
-    """Send JSON records in order. Each line has no newline in it, but may end with one."""
-    sent = 0
+) -> int:
+    """Send JSON records in order, and return how many of them were too old to keep.
+
+    Each line has no newline in it, but may end with one.
+    """
+    sent = expired = 0
     for batch in batches(lines):
         try:
-            client.call("POST", path, b"\n".join(batch))
+            expired += client.call("POST", path, b"\n".join(batch)).get("expired", 0)
         except MatineeError as error:
             if not sent:
                 raise
@@ -29,6 +32,7 @@ def send_lines(
             ) from None
         sent += len(batch)
         advance(len(batch))
+    return expired
 
 
 def event_lines(events: EventTable, scale: Scale) -> Iterator[bytes]:

@@ -11,6 +11,7 @@ from matinee.store.audits import Audits
 from matinee.store.catalogue import Catalogue
 from matinee.store.changelog import Changelog
 from matinee.store.connection import Connection, script
+from matinee.store.expiry import Expiry
 from matinee.store.fence import RESHARDED, stamp_streams
 from matinee.store.keys import Keys
 from matinee.store.lists import Lists
@@ -63,6 +64,7 @@ class Store:
         self.changelog = Changelog(redis, keys)
         self.profiles = ProfileStore(redis, keys, self.changelog)
         self.catalogue = Catalogue(redis, keys, self.changelog)
+        self.expiry = Expiry(redis, keys, self.changelog)
         self.indexes = PartialIndexes(redis, keys)
         self.lists = Lists(redis, keys)
         self.membership = Membership(redis, keys)

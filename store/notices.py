@@ -34,6 +34,16 @@ class GuestRecords(Notice):
     bundle: bytes
 
 
+class Expired(Notice):
+    """Records were deleted from these users' profiles, so whoever holds them reads them again."""
+
+    users: list[bytes]
+    # Those whose records other agents may hold too.
+    guests: list[bytes] = []
+    # How many were left with nothing.
+    emptied: int = 0
+
+
 class Published(Notice):
     """These blocks and rows of a partial index have changed, by its writer's numbers."""
 
@@ -44,8 +54,8 @@ class Published(Notice):
     touched: dict[str, list[str]]
 
 
-_NOTICE = msgspec.msgpack.Decoder(Awaited | GuestRecords | Published)
+_NOTICE = msgspec.msgpack.Decoder(Awaited | Expired | GuestRecords | Published)
 
 
-def notice_in(entry: bytes) -> Awaited | GuestRecords | Published | None:
+def notice_in(entry: bytes) -> Awaited | Expired | GuestRecords | Published | None:
     return _NOTICE.decode(entry[len(_PREFIX) :]) if entry.startswith(_PREFIX) else None

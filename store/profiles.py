@@ -4,9 +4,10 @@ import hashlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 
-from matinee.recommender.live.codec import USER, bundle
+from matinee.recommender.live.codec import USER, Unpacked, bundle
+from matinee.recommender.live.packed_profile import PackedProfile
 from matinee.store.changelog import STEP, Behind, Changelog, Rejection, Span
-from matinee.store.connection import Connection, script
+from matinee.store.connection import Command, Connection, script
 from matinee.store.fence import FENCED
 from matinee.store.keys import Keys
 
@@ -15,6 +16,8 @@ _APPEND = (
     + f"""
 if behind() then return 'behind' end
 if not is_new() then return 'seen' end
+local cutoff = tonumber(redis.call('HGET', progress, 'cutoff') or 0)
+if cutoff ~= tonumber(ARGV[4]) then return cutoff end
 local users, prefix, change = KEYS[4], ARGV[2], ARGV[3]
 local at = 1
 while at <= #change do
@@ -30,20 +33,28 @@ return finish(change)
 """
 )
 
-_REWRITE = f"""#!lua flags=allow-oom
-{FENCED}
-if fenced(KEYS[3], ARGV[5]) then return resharded end
-local now, size = redis.call('GET', KEYS[1]) or '', tonumber(ARGV[2])
-if redis.sha1hex(string.sub(now, 1, size)) ~= ARGV[3] then return 0 end
-local new = ARGV[4] .. string.sub(now, size + 1)
-if #new == 0 then
-  redis.call('DEL', KEYS[1])
-  redis.call('SREM', KEYS[2], ARGV[1])
-else
-  redis.call('SET', KEYS[1], new)
-  redis.call('SADD', KEYS[2], ARGV[1])
+# A user, the profile as it was read, and what is to take the place of that.
+Rewrite = tuple[bytes, bytes, bytes]
+
+SWAP = """
+local function swap(key, users, user, size, digest, start)
+  local now = redis.call('GET', key) or ''
+  if redis.sha1hex(string.sub(now, 1, size + 0)) ~= digest then return 0 end
+  local new = start .. string.sub(now, size + 1)
+  if #new == 0 then
+    redis.call('DEL', key)
+    redis.call('SREM', users, user)
+  else
+    redis.call('SET', key, new)
+    redis.call('SADD', users, user)
+  end
+  return 1
 end
-return 1
+"""
+_REWRITE = f"""#!lua flags=allow-oom
+{FENCED}{SWAP}
+if fenced(KEYS[3], ARGV[5]) then return resharded end
+return swap(KEYS[1], KEYS[2], unpack(ARGV, 1, 4))
 """
 # It is needed before the streams can be trimmed.
 _LINK = f"""#!lua flags=allow-oom
@@ -63,10 +74,25 @@ return added
 _USERS_AT_ONCE = 200
 
 
+def swap_arguments(change: Rewrite) -> tuple[bytes, int, str, bytes]:
+    user, old, new = change
+    return user, len(old), hashlib.sha1(old, usedforsecurity=False).hexdigest(), new
+
+
+def _since(profiles: list[tuple[bytes, bytes]], cutoff: int) -> bytes:
+    """A bundle of the records that have not expired."""
+    packed = bundle(profiles)
+    if not cutoff or Unpacked(packed).headers["time"].min(initial=cutoff) >= cutoff:
+        return packed
+    return bundle((u, kept) for u, own in profiles if (kept := PackedProfile(own).since(cutoff)))
+
+
 class ProfileStore:
     def __init__(self, redis: Connection, keys: Keys, changelog: Changelog) -> None:
         self._redis, self._keys, self._changelog = redis, keys, changelog
         self._prefixes = [keys.profiles(shard) for shard in range(keys.shards)]
+        # As last seen. A shard that has another refuses the batch, and answers with its own.
+        self._cutoffs = [0] * keys.shards
 
     async def append(
         self,
@@ -79,28 +105,34 @@ class ProfileStore:
 
         A step appends to the profiles and to the shard's stream, and advances the shard's
         offsets. Idle shards advance too, so the lowest offset is always safe to resume from.
+        Records from before the shard's cutoff (`expiry.py`) are left out.
         """
         keys = self._keys
         by_shard: list[list[tuple[bytes, bytes]]] = [[] for _ in self._prefixes]
         for entry in profiles.items():
             by_shard[keys.shard(entry[0])].append(entry)
         first = next((shard for shard, own in enumerate(by_shard) if own), 0)
-        replies = await self._redis.run(
-            [
-                self._changelog.step(
-                    _APPEND,
-                    shard,
-                    self._prefixes[shard],
-                    bundle(own),
-                    keys=[keys.of_stream(shard, "users")],
-                    spans=spans,
-                    rejections=() if shard else rejections,
-                    records=records if shard == first else 0,
-                )
-                for shard, own in enumerate(by_shard)
-                if own or spans or (rejections and not shard)
-            ]
-        )
+
+        def step(shard: int) -> Command:
+            return self._changelog.step(
+                _APPEND,
+                shard,
+                self._prefixes[shard],
+                _since(by_shard[shard], self._cutoffs[shard]),
+                self._cutoffs[shard],
+                keys=[keys.of_stream(shard, "users")],
+                spans=spans,
+                rejections=() if shard else rejections,
+                records=records if shard == first else 0,
+            )
+
+        due = [s for s, own in enumerate(by_shard) if own or spans or (rejections and not s)]
+        replies = list[bytes | int]()
+        while due:
+            found = dict(zip(due, await self._redis.run([*map(step, due)]), strict=True))
+            replies += found.values()
+            for shard in (due := [s for s, reply in found.items() if isinstance(reply, int)]):
+                self._cutoffs[shard] = found[shard]
         if b"behind" in replies:
             raise Behind
         return b"seen" not in replies
@@ -149,7 +181,7 @@ class ProfileStore:
         async for users in self.users():
             yield await self.get(users)
 
-    async def rewrite(self, changes: Sequence[tuple[bytes, bytes, bytes]]) -> bool:
+    async def rewrite(self, changes: Sequence[Rewrite]) -> bool:
         """For each (user, old, new): swap old for new, keeping what was appended since.
 
         False if any profile no longer starts with its `old`; that one is left alone.
@@ -159,10 +191,7 @@ class ProfileStore:
                 script(
                     _REWRITE,
                     [self._key(user), self._beside(user, "users"), self._beside(user, "progress")],
-                    user,
-                    len(old),
-                    hashlib.sha1(old, usedforsecurity=False).hexdigest(),
-                    new,
+                    *swap_arguments((user, old, new)),
                     self._keys.shards,
                 )
                 for user, old, new in changes

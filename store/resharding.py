@@ -31,7 +31,7 @@ from matinee.store.database import FORMAT
 from matinee.store.fence import RESHARDED, disagreement
 from matinee.store.inspection import stored_format
 from matinee.store.keys import BY_SHARD, Keys
-from matinee.store.notices import notice_in
+from matinee.store.notices import Expired, notice_in
 
 log = logging.getLogger(__name__)
 
@@ -257,8 +257,11 @@ class _Resharding:
 
 
 def _changes_in(entry: bytes) -> list[tuple[bytes, bytes]]:
-    """None in a damaged entry, or in a notice: its client's process has stopped."""
+    """None in a damaged entry, or in a client's notice: its process has stopped."""
     with contextlib.suppress(struct.error, msgspec.DecodeError):
-        if not notice_in(entry):
+        if isinstance(notice := notice_in(entry), Expired):
+            # With no records, they only have their lists written or removed.
+            return [(user, b"") for user in notice.users]
+        if not notice:
             return list(unbundle(entry))
     return []

@@ -1,7 +1,5 @@
 """What the store should hold, worked out again from the topics."""
 
-from collections import defaultdict
-
 import msgspec
 
 from matinee.recommender.live.intake import Rules, apply_patches, read_patches
@@ -9,6 +7,7 @@ from matinee.recommender.schema.items import Item
 from matinee.streams.broker import Broker
 from matinee.streams.clock import now_ms
 from matinee.streams.read_times import ReadTimes
+from matinee.streams.spill import Spill
 
 
 class _Rejected(msgspec.Struct):
@@ -19,11 +18,10 @@ class _Rejected(msgspec.Struct):
 
 
 class TopicReplay:
-    """Reads up to the ends that the topics had when `read` began."""
+    """Reads up to the ends that the topics had when `read` began. The profiles go to `spill`."""
 
-    def __init__(self, broker: Broker, rules: Rules) -> None:
-        self._broker, self._rules = broker, rules
-        self.profiles: defaultdict[bytes, bytearray] = defaultdict(bytearray)
+    def __init__(self, broker: Broker, rules: Rules, spill: Spill) -> None:
+        self._broker, self._rules, self.spill = broker, rules, spill
         self.items: dict[str, Item] = {}
         self.ends: dict[int, int] = {}
         self.items_end = 0
@@ -37,26 +35,29 @@ class TopicReplay:
         self.ends = {place.partition: end for place, end in ratings.items()}
         self.items_end = sum(items.values())
         self.complete = not any((await broker.beginnings([*ratings, *items])).values())
-        skipped = await self._over_the_limit()
+        await self._skip_over_the_limit()
         times, now = ReadTimes(broker), now_ms()
         await times.load({})
         async for records in broker.read(ratings):
             times.restore(topics.ratings, records)
-            if skipped:
-                records = [r for r in records if (r.partition, r.offset) not in skipped]
-            for user, packed in self._rules.pack(records, now).profiles.items():
-                self.profiles[user] += packed
+            await self.spill.add(
+                self._rules.pack(await self.spill.unskipped(records), now).profiles
+            )
+        await self.spill.finish()
         async for records in broker.read(items):
             times.restore(topics.items, records)
             apply_patches(self.items, read_patches(records)[0], now)
 
-    async def _over_the_limit(self) -> set[tuple[int, int]]:
+    async def _skip_over_the_limit(self) -> None:
         """The one kind of refusal that a record alone does not show."""
-        topics, found = self._broker.topics, set()
+        topics = self._broker.topics
         async for records in self._broker.read_all(topics.rejected):
-            for record in records:
-                if record.value and b"history_limit" in record.value:
-                    rejected = msgspec.json.decode(record.value, type=_Rejected)
-                    if rejected.topic == topics.ratings and "history_limit" in rejected.reason:
-                        found.add((rejected.partition, rejected.offset))
-        return found
+            await self.spill.skip(
+                [
+                    (rejected.partition, rejected.offset)
+                    for record in records
+                    if record.value and b"history_limit" in record.value
+                    for rejected in [msgspec.json.decode(record.value, type=_Rejected)]
+                    if rejected.topic == topics.ratings and "history_limit" in rejected.reason
+                ]
+            )

@@ -11,12 +11,13 @@ from matinee.recommender.schema.errors import MatineeError
 from matinee.recommender.schema.events import DEFAULT_TYPES, EventType, Scale
 from matinee.store.database import Store, StoreSchema
 from matinee.streams.broker import Broker
+from matinee.streams.clock import now_ms
 
 _COUNT_EVERY_SECONDS = 1.0
 
 
 class _Fact(msgspec.Struct, omit_defaults=True):
-    """A record of the facts topic. Each type's last definition holds.
+    """A record of the facts topic. Each type's last definition holds, and the last cutoff.
 
     So does the first scale, until one comes that `replaces` it.
     """
@@ -24,6 +25,7 @@ class _Fact(msgspec.Struct, omit_defaults=True):
     scale: Scale | None = None
     replaces: Scale | None = None
     types: dict[str, EventType] = {}
+    cutoff: int | None = None
 
 
 class EventValidator:
@@ -34,7 +36,9 @@ class EventValidator:
     ) -> None:
         self._store, self._broker, self._model_config = store, broker, model_config
         self._first_scale = first_scale
-        self._first_run = self._uncounted = 0
+        self._first_run = self._uncounted = self._logged_cutoff = 0
+        # Records from before this time, in ms, have expired.
+        self.cutoff = 0
         self._counted_at = 0.0
         self.facts = StoreSchema(None, {})
 
@@ -49,6 +53,7 @@ class EventValidator:
         stored = await self._store.facts()
         if (self.facts.scale and not stored.scale) or self.facts.types.keys() - stored.types.keys():
             stored = await self._store.record(self.facts)
+        self.cutoff = await self._store.expiry.cutoff()
         known, self.facts = self.facts.scale, stored
         # Another process has changed the scale, or the store has gone back to before that.
         if self._broker and known not in (None, stored.scale):
@@ -78,6 +83,9 @@ class EventValidator:
             wanted, replaced = await self._sync_topic(self._broker, wanted)
             if wanted.scale and self.facts.scale in replaced - {wanted.scale}:
                 await self._store.change_scale(self.rules.scale, wanted.scale)
+        # An emptied store, and a new shard, have none. One in the future came from a wrong clock.
+        logged = self._logged_cutoff if self._logged_cutoff < now_ms() else 0
+        self.cutoff = await self._store.expiry.raise_cutoff(logged)
         self.facts = await self._store.record(wanted)
         if wanted.scale and self._broker and self.facts.scale != wanted.scale:
             raise MatineeError(
@@ -86,17 +94,26 @@ class EventValidator:
             )
         return self.facts
 
+    async def log_cutoff(self, cutoff: int) -> None:
+        """So that a rebuild takes in none of what has expired."""
+        if self._broker and cutoff != self._logged_cutoff:
+            fact = msgspec.json.encode(_Fact(cutoff=cutoff))
+            await self._broker.publish(self._broker.topics.facts, [(b"", fact)])
+            self._logged_cutoff = cutoff
+
     async def _sync_topic(
         self, broker: Broker, wanted: StoreSchema
     ) -> tuple[StoreSchema, set[Scale]]:
         """Publish what the topic lacks. Returns its schema, and the scales that were replaced."""
         while True:
             scale, types, first_run, replaced = None, dict[str, EventType](), None, set()
+            cutoff = 0
             async for record, fact in broker.read_json(broker.topics.facts, _Fact):
                 if fact.replaces:
                     scale = None
                     replaced.add(fact.replaces)
                 scale, types = scale or fact.scale, types | fact.types
+                cutoff = cutoff if fact.cutoff is None else fact.cutoff
                 first_run = first_run or record.timestamp
             missing = _Fact(
                 None if scale else wanted.scale,
@@ -105,7 +122,7 @@ class EventValidator:
                 },
             )
             if first_run and missing == _Fact():
-                self._first_run = first_run
+                self._first_run, self._logged_cutoff = first_run, cutoff
                 return StoreSchema(scale, types), replaced
             await broker.publish(broker.topics.facts, [(b"", msgspec.json.encode(missing))])
 

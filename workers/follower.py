@@ -9,7 +9,7 @@ import numpy as np
 from matinee.recommender.live.tables import UNRATE_RANK
 from matinee.store.changelog import RELOAD, Gap
 from matinee.store.database import Store
-from matinee.store.notices import Awaited, GuestRecords, Published, notice_in
+from matinee.store.notices import Awaited, Expired, GuestRecords, Published, notice_in
 from matinee.workers import snapshot
 from matinee.workers.changes import Change, Touch, live_records
 from matinee.workers.guest_relay import GuestRelay
@@ -21,6 +21,10 @@ _ENTRIES_AT_ONCE = 16
 _ITEMS_AT_ONCE = 200
 
 Entries = list[tuple[int, bytes]]
+
+
+def _ids(notice: Expired) -> list[str]:
+    return [user.decode(errors="replace") for user in notice.users]
 
 
 class Follower:
@@ -76,10 +80,12 @@ class Follower:
             self.note([Touch(Lane.BULK, items=recounted)])
 
     async def _apply_own(self, entries: Entries) -> list[Touch]:
-        notices, live, bulk = [], [], []
+        notices, expiries, live, bulk = [], [], [], []
         for position, entry in entries:
             if isinstance(notice := notice_in(entry), Awaited):
                 notices.append(notice)
+            elif isinstance(notice, Expired):
+                expiries.append(notice)
             elif not self.catching_up:
                 # Merging is idempotent, so the live records of a mixed entry can come again.
                 live.append(live_records(entry, position))
@@ -93,6 +99,11 @@ class Follower:
                 if self._relay:
                     await self._relay.after_applying(records, touched, lane)
                 touches.append(Touch.of(lane, touched))
+        for expired in expiries:
+            touches.append(await self._expired(self._serving.state.add_users(_ids(expired))))
+            self._serving.applier.emptied += expired.emptied
+            if self._relay:
+                await self._relay.after_expiry(expired)
         for notice in notices:
             if self._relay and self._serving.index:
                 await self._relay.pass_on(notice)
@@ -109,6 +120,9 @@ class Follower:
                     if records := self._relay.wanted(notice):
                         touched = await snapshot.apply(self._store, serving.applier, records)
                         touches.append(Touch.of(Lane(lane), touched))
+                case Expired() as notice if self._relay:
+                    known = serving.state.users.find(_ids(notice))
+                    touches.append(await self._expired(known[known >= 0]))
                 case Awaited() as notice if self._relay:
                     touches.append(self._awaited(notice))
         if published and serving.index and len(recounted := await serving.index.apply(published)):
@@ -119,6 +133,11 @@ class Follower:
                 by_lane[lane] += ids
         add_items = serving.state.add_items
         return touches + [Touch(Lane(lane), items=add_items(ids)) for lane, ids in by_lane.items()]
+
+    async def _expired(self, users: np.ndarray) -> Touch:
+        applier = self._serving.applier
+        users, items = await snapshot.regroup(self._store, applier, applier.reset(users.tolist()))
+        return Touch(Lane.BULK, users, counted=items)
 
     def _awaited(self, notice: Awaited) -> Touch:
         state, identities = self._serving.state, self._serving.applier.identities

@@ -46,7 +46,6 @@ class GuestExpiry:
     async def _expire(self, serving: ServingState) -> None:
         state, identities, keys = serving.state, serving.applier.identities, self._store.keys
         shards = self._writer.shards
-        gone = 0
         for start in range(0, len(state.users), _AT_ONCE):
             guests = [
                 number
@@ -62,10 +61,8 @@ class GuestExpiry:
             for guest, newest, sent in zip(guests, *latest.tolist(), strict=True):
                 name = state.users.ids[guest]
                 empty = guest in serving.applier.forgets and not state.standing[guest]
-                if max(newest, sent) >= cutoff:
-                    continue
-                gone += empty
-                if keys.shard(name.encode()) not in shards:
+                # One who has expired already has no records, and so no times.
+                if not 0 < max(newest, sent) < cutoff or keys.shard(name.encode()) not in shards:
                     continue
                 if empty:
                     forgotten.append(name.encode())
@@ -76,9 +73,6 @@ class GuestExpiry:
                 await self._publish(forgets)
             await self._drop_forgets(forgotten, cutoff)
             await asyncio.sleep(0)
-        # Numbers are never given out again, so only a reload frees the expired ones.
-        if gone > max(_AT_ONCE, len(state.users) // 2):
-            self._replica.reload_soon()
 
     async def _drop_forgets(self, guests: list[bytes], cutoff: float) -> None:
         stored, can_read = [], self._replica.serving.applier.can_read
@@ -86,4 +80,4 @@ class GuestExpiry:
             packed = bundle([(guest, profile)])
             if profile and can_read(packed) and Unpacked(packed).headers["recorded"].max() < cutoff:
                 stored.append((guest, profile, b""))
-        await self._store.profiles.rewrite(stored)
+        await self._store.expiry.delete(stored)

@@ -11,7 +11,7 @@ from matinee.recommender.live.applier import RecordApplier, Touched
 from matinee.recommender.live.codec import bundle, link_to, unbundle
 from matinee.store.connection import with_retries
 from matinee.store.database import Store
-from matinee.store.notices import Awaited, GuestRecords, Notice
+from matinee.store.notices import Awaited, Expired, GuestRecords, Notice
 from matinee.workers.scheduler import Lane
 
 
@@ -33,6 +33,10 @@ class GuestRelay:
         await self._add_links(links)
         own = [entry for entry in unbundle(records) if entry[0] in guests]
         await self._post(GuestRecords(self._author, lane, bundle([*links, *own])))
+
+    async def after_expiry(self, notice: Expired) -> None:
+        if notice.guests:
+            await self._post(Expired(notice.guests))
 
     async def pass_on(self, notice: Awaited) -> None:
         if guests := [user for user in notice.users if self._is_guest(user)]:

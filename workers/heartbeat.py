@@ -41,6 +41,7 @@ class Heartbeat:
             me.model = 0 if replica.loading else replica.serving.model
         if replica and writer:
             me.writes_lists, me.freshness = not replica.loading, writer.freshness
+            me.retention = writer.retention
             me.lists_waiting, me.has_backlog = writer.waiting is not None, writer.backlog.is_own
         asked_at = time.monotonic()
         cluster = await self._store.membership.heartbeat(me)

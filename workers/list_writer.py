@@ -31,6 +31,10 @@ class ListWriter(WriterState):
         return self.replica.shards
 
     @property
+    def retention(self) -> float | None:
+        return self._settings.retention
+
+    @property
     def index_writer(self) -> IndexWriter | None:
         return self._refresher.index.writer if self._refresher and self._is_current() else None
 

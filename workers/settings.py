@@ -7,10 +7,13 @@ from msgspec import Meta
 
 from matinee.recommender.evaluation.experiments import Variant
 from matinee.recommender.schema.config import ModelConfig, Positive
+from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.events import DEFAULT_SCALE, EventType, Scale
 from matinee.recommender.schema.query import Length
 
 T = TypeVar("T", bound=ModelConfig)
+
+_DAY = 86_400
 
 
 class WorkerSettings(ModelConfig, frozen=True, kw_only=True):
@@ -27,6 +30,16 @@ class WorkerSettings(ModelConfig, frozen=True, kw_only=True):
     quality_samples: Annotated[float, Meta(ge=0)] = 20.0
     guest_prefix: Annotated[str, Meta(min_length=1)] = "guest-"
     guest_expiry: Positive | None = None
+    retention: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # A number of days, hours or minutes would otherwise delete nearly everything.
+        if self.retention is not None and not _DAY <= self.retention <= 36_500 * _DAY:
+            raise BadInput(
+                f"`retention` is in seconds, from {_DAY} (a day) to 100 years: for 90 days, write"
+                f" {90 * _DAY}. Leave it out to keep every event"
+            )
 
     @property
     def first_scale(self) -> Scale:

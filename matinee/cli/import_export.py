@@ -60,20 +60,22 @@ def import_files(
             types = msgspec.convert(status["types"], dict[str, EventType])
             store = StoreScale(Scale(*status["scale"]), status["scale_fixed"])
             events = read_events(ratings, options, types, store, say)
-    send(client, catalogue, events, wait)
-    counts = {"ratings": len(events) if events else 0, "items": len(catalogue)}
+    expired = send(client, catalogue, events, wait)
+    counts = {"ratings": len(events) - expired if events else 0, "items": len(catalogue)}
     if as_json:
-        return print_json(counts)
+        return print_json(counts | {"expired": expired} if expired else counts)
     typer.echo("Imported {ratings:,} ratings and {items:,} items.".format(**counts))
 
 
-def send(client: Service, catalogue: list[dict], events: "EventTable | None", wait: bool) -> None:
+def send(client: Service, catalogue: list[dict], events: "EventTable | None", wait: bool) -> int:
+    """Returns how many of the events were too old to keep."""
     import msgspec
     import numpy as np
 
     from matinee.recommender.schema.events import Scale
     from matinee.upload import event_lines
 
+    expired = 0
     if catalogue:
         _upload(client, "items", map(msgspec.json.encode, catalogue), len(catalogue))
     if events:
@@ -84,16 +86,22 @@ def send(client: Service, catalogue: list[dict], events: "EventTable | None", wa
             say(f"Converting ratings from {events.scale} to the store's scale, {scale}")
         # A user's events cost less together, and keep their order.
         events = events.take(np.argsort(events.user, kind="stable"))
-        _upload(client, "events", event_lines(events, scale), len(events))
+        expired = _upload(client, "events", event_lines(events, scale), len(events))
     if wait:
         _settle(client)
+    return expired
 
 
-def _upload(client: Service, what: str, lines: Iterable[bytes], count: int) -> None:
+def _upload(client: Service, what: str, lines: Iterable[bytes], count: int) -> int:
     from matinee.upload import send_lines
 
     with progress(f"Sending {what}", count) as advance:
-        send_lines(client, f"/v1/{what}", lines, advance)
+        expired = send_lines(client, f"/v1/{what}", lines, advance)
+    if expired and expired == count:
+        raise BadInput(f"all {count:,} events are older than `retention` allows, so none is kept")
+    if expired:
+        say(f"{expired:,} of the {count:,} events are older than `retention` allows: not kept")
+    return expired
 
 
 def _settle(client: Service) -> None:
@@ -146,9 +154,9 @@ def restore(
         raise BadInput(f"the backup's scale is {scale}, and this store's differs: use an empty one")
     client.call("PUT", "/v1/facts", {"scale": scale, "types": header.types})
     _upload(client, "items", saved.items(), saved.patch_count)
-    _upload(client, "events", saved.events(), saved.event_count)
+    kept = saved.event_count - _upload(client, "events", saved.events(), saved.event_count)
     _settle(client)
-    typer.echo(f"Restored {saved.event_count:,} events and {header.items:,} items.")
+    typer.echo(f"Restored {kept:,} events and {header.items:,} items.")
     present = client.call("GET", "/v1/settings")
     differing = {
         name: value for name, value in header.settings.items() if present.get(name) != value

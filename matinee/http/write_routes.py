@@ -22,8 +22,11 @@ from matinee.store.changelog import Changelog, Rejection
 from matinee.workers.waiting import if_answered
 
 
-class Taken(msgspec.Struct):
+class Taken(msgspec.Struct, omit_defaults=True):
+    """`expired` counts those of the accepted that are too old for `retention` to keep."""
+
     accepted: int
+    expired: int = 0
 
 
 class Declaration(msgspec.Struct, forbid_unknown_fields=True):
@@ -59,8 +62,7 @@ def routes(writes: Writes, waits: Waits, schema: SchemaChanges) -> list[HTTPRout
         With `wait`, the reply comes once fresh and stored lists reflect them.
         """
         records = records_of(await body_of(request))
-        await writes.send("events", records, wait)
-        return Taken(len(records))
+        return Taken(len(records), await writes.send("events", records, wait))
 
     @post("/v1/items", status_code=200, opt={"body": ItemPatch | list[ItemPatch]})
     async def post_items(request: Request, wait: FromQuery[bool] = False) -> Taken:

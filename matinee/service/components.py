@@ -39,6 +39,7 @@ from matinee.workers.heartbeat import Heartbeat
 from matinee.workers.list_writer import ListWriter
 from matinee.workers.online_metrics import OnlineMetrics
 from matinee.workers.replica import Replica
+from matinee.workers.retention import Retention
 from matinee.workers.row_refresh import RowRefresher
 from matinee.workers.trainer import Trainer
 
@@ -132,7 +133,16 @@ class Components:
     ) -> None:
         settings, store, validator = self._settings, self._store, self.validator
         rows, waits = RowRefresher(replica, settings.list_age / 2), Waits(store, replica, publisher)
-        writes = Writes(store, replica, validator, publisher, self._topics, waits, full_users)
+        writes = Writes(
+            store,
+            replica,
+            validator,
+            publisher,
+            self._topics,
+            waits,
+            full_users,
+            settings.retention,
+        )
         self.workers.append(replica.run)
         if writer and (seconds := settings.guest_expiry):
             prefix, publish = settings.guest_prefix, writes.publish_events
@@ -142,7 +152,10 @@ class Components:
         wait = partial(waits.for_job, "agents", absent=absent, failure="the agents did not finish")
         auditor = Auditor(store, replica, waits.settle, wait)
         if writer:
-            self.workers += [rows.run, partial(auditor.run, writer, rows, settings)]
+            retention = Retention(
+                store, writer, writes.publish_events, waits.settle, validator.log_cutoff
+            )
+            self.workers += [rows.run, partial(auditor.run, writer, rows, settings), retention.run]
         self._routes += admin_routes.replica_routes(
             settings,
             partial(read_status, settings, store, replica, validator, publisher, waits),

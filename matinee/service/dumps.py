@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import AsyncIterator
+from itertools import islice
 
 import msgspec
 import numpy as np
@@ -22,6 +23,7 @@ from matinee.workers.groups import Group
 from matinee.workers.replica import Replica
 
 _ENCODER = msgspec.json.Encoder()
+_ITEMS_AT_ONCE = 10_000
 
 
 async def export(store: Store, state: State) -> AsyncIterator[bytes]:
@@ -71,7 +73,9 @@ async def backup(
         items=len(entries),
         patches=sum(lines.count(b"\n") for lines in entries.values()),
     )
-    yield b"".join([_ENCODER.encode_lines([header]), *entries.values()])
+    yield _ENCODER.encode_lines([header])
+    while entries:
+        yield b"".join(entries.pop(item) for item in list(islice(entries, _ITEMS_AT_ONCE)))
     count = 0
     async for profiles in store.profiles.scan():
         group = await groups.with_accounts(store, replica.serving.state, profiles)

@@ -1,18 +1,22 @@
 """`matinee verify`: the store against what is served and, if asked, against the topics."""
 
-import asyncio
+from collections.abc import AsyncIterator
 
 import msgspec
+import numpy as np
 
-from matinee.recommender.live.codec import LINK, Unpacked, bundle, type_code
+from matinee.recommender.live.codec import LINK
+from matinee.recommender.live.packed_profile import PackedProfile
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.events import FORGET
 from matinee.recommender.schema.items import Item
 from matinee.service.waits import Waits
 from matinee.store.audits import AuditReport
 from matinee.store.database import Store
+from matinee.store.profiles import Rewrite
 from matinee.streams.broker import Broker
 from matinee.streams.replay import TopicReplay
+from matinee.streams.spill import Spill
 from matinee.streams.validator import EventValidator
 from matinee.workers import groups
 from matinee.workers.audit.auditor import Auditor
@@ -20,7 +24,6 @@ from matinee.workers.groups import Group
 from matinee.workers.replica import Replica
 
 _SHOWN = 1000
-_AT_ONCE = 200
 
 
 class Verdict(msgspec.Struct):
@@ -56,22 +59,23 @@ class Verifier:
         return Verdict(not left, first.found, first.differences[:_SHOWN], left)
 
     async def _check(self, log: bool, repair: bool) -> AuditReport:
-        differences = await self._check_log(repair) if log else []
+        of_log = await self._check_log(repair) if log else AuditReport()
         report = await self._auditor.audit(repair)
-        report.found += len(differences)
-        report.differences[:0] = differences
+        report.found += of_log.found
+        report.differences[:0] = of_log.differences
         return report
 
-    async def _check_log(self, repair: bool) -> list[str]:
+    async def _check_log(self, repair: bool) -> AuditReport:
         if not self._broker:
             raise BadInput("--log replays Kafka's topics, and this service runs without Kafka")
-        replay = TopicReplay(self._broker, self._validator.rules)
         await self._waits.settle()
-        await replay.read()
-        replay.complete &= not await self._store.has_lost_records()
-        await self._waits.settle()
-        comparison = _LogComparison(self._store, self._replica, replay, self._guest_prefix)
-        return await comparison.run(repair)
+        async with Spill() as spill:
+            replay = TopicReplay(self._broker, self._validator.rules, spill)
+            await replay.read()
+            replay.complete &= not await self._store.has_lost_records()
+            await self._waits.settle()
+            comparison = _LogComparison(self._store, self._replica, replay, self._guest_prefix)
+            return await comparison.run(repair)
 
 
 class _LogComparison:
@@ -79,44 +83,49 @@ class _LogComparison:
         self._store, self._replica, self._replay = store, replica, replay
         self._guest_prefix = prefix
 
-    async def run(self, repair: bool) -> list[str]:
-        users, items = await self._profiles(), await self._items()
-        differences = [
-            *(f"user {user.decode()}: the profile differs from the topic" for user, _, _ in users),
-            *(f"item {item.item}: the entry differs from the topic" for item in items),
-        ]
-        if repair and differences:
-            await self._store.profiles.rewrite(users)
-            progress, _ = await self._store.catalogue.get([])
-            if sum(progress.offsets.values()) == self._replay.items_end:
-                await self._store.catalogue.put(items, progress)
-            await self._store.changelog.announce_reload()
-        return differences
+    async def run(self, repair: bool) -> AuditReport:
+        store, report = self._store, AuditReport()
+        try:
+            async for logged in self._pages():
+                users = await self._differing(logged)
+                for user, _, _ in users:
+                    report.add(f"user {user.decode()}: the profile differs from the topic", repair)
+                if repair:
+                    await store.profiles.rewrite(users)
+            for item in (items := await self._items()):
+                report.add(f"item {item.item}: the entry differs from the topic", repair)
+            if repair and items:
+                progress, _ = await store.catalogue.get([])
+                if sum(progress.offsets.values()) == self._replay.items_end:
+                    await store.catalogue.put(items, progress)
+        finally:
+            # After a failure too, as some profiles may have been rewritten.
+            if report.reload:
+                await store.changelog.announce_reload()
+        return report
 
-    async def _profiles(self) -> list[tuple[bytes, bytes, bytes]]:
+    async def _pages(self) -> AsyncIterator[dict[bytes, bytes]]:
+        """The users of the topic with their records, and then those that only the store has."""
+        async for logged in self._replay.spill.profiles():
+            yield logged
+        async for users in self._store.profiles.users():
+            if unknown := await self._replay.spill.unknown(users):
+                yield dict.fromkeys(unknown, b"")
+
+    async def _differing(self, logged: dict[bytes, bytes]) -> list[Rewrite]:
         """(user, stored profile, right profile) for each that differs."""
-        logged, differing, seen = self._replay.profiles, [], set[bytes]()
-        async for profiles in self._store.profiles.scan():
-            differing += await self._differing(profiles)
-            seen.update(user for user, _ in profiles)
-        unseen = [user for user in logged if user not in seen]
-        for start in range(0, len(unseen), _AT_ONCE):
-            profiles = await self._store.profiles.get(unseen[start : start + _AT_ONCE])
-            differing += await self._differing(profiles)
-            await asyncio.sleep(0)
-        return differing
-
-    async def _differing(
-        self, profiles: list[tuple[bytes, bytes]]
-    ) -> list[tuple[bytes, bytes, bytes]]:
-        replay, differing = self._replay, []
-        profiles = [entry for entry in profiles if entry[1] != replay.profiles.get(entry[0], b"")]
+        profiles, differing = await self._store.profiles.get(list(logged)), []
+        profiles = [(user, stored) for user, stored in profiles if stored != logged[user]]
         group = await groups.with_accounts(self._store, self._replica.serving.state, profiles)
+        # Read last, so that it is past whatever had been deleted from those profiles.
+        cutoff = await self._store.expiry.cutoff()
         for user, stored in profiles:
-            logged, readable = bytes(replay.profiles.get(user, b"")), user not in group.damaged
-            if readable:
-                logged += self._beyond_the_replay(stored)
-            records = group.compacted(user.decode(), logged)
+            own = PackedProfile(logged[user]).since(cutoff) if cutoff else logged[user]
+            if not own and not stored:
+                continue
+            if readable := user not in group.damaged:
+                own += self._beyond_the_replay(PackedProfile(stored), cutoff)
+            records = group.compacted(user.decode(), own)
             if readable and _holds(group, user, group.compacted(user.decode(), stored), records):
                 continue
             right = b"".join(records)
@@ -124,26 +133,17 @@ class _LogComparison:
                 differing.append((user, stored, right))
         return differing
 
-    def _beyond_the_replay(self, profile: bytes) -> bytes:
-        """What the replay cannot judge: links, and records newer than it or not in Kafka."""
-        packed, replay = bundle([(b"", profile)]), self._replay
-        unpacked = Unpacked(packed)
-        return b"".join(
-            packed[start:end]
-            for (partition, offset, code), start, end in zip(
-                unpacked.headers[["partition", "offset", "code"]].tolist(),
-                unpacked.starts.tolist(),
-                unpacked.ends.tolist(),
-                strict=True,
-            )
-            if not replay.complete
-            or offset >= replay.ends.get(partition, 0)
-            or code == type_code(LINK)
-        )
+    def _beyond_the_replay(self, stored: PackedProfile, cutoff: int) -> bytes:
+        """What it cannot judge: links, and records newer than it, expiring or not in Kafka."""
+        if not self._replay.complete:
+            return stored.packed
+        ends = [self._replay.ends.get(number, 0) for number in stored.headers["partition"].tolist()]
+        newer = stored.headers["offset"] >= np.array(ends, np.int64)
+        return stored.only(newer | stored.of_type(LINK) | stored.older_than(cutoff))
 
     def _is_expired_guest(self, user: bytes, profile: bytes) -> bool:
-        codes = Unpacked(bundle([(b"", profile)])).headers["code"].tolist()
-        return user.decode().startswith(self._guest_prefix) and codes == [type_code(FORGET)]
+        forgets = PackedProfile(profile).of_type(FORGET).tolist()
+        return user.decode().startswith(self._guest_prefix) and forgets == [True]
 
     async def _items(self) -> list[Item]:
         """The right entry for each item that differs. Nothing, if the catalogue has moved on."""

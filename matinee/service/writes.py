@@ -44,22 +44,24 @@ class Writes:
         topics: Topics,
         waits: Waits,
         full_users: FullUsers,
+        retention: float | None,
     ) -> None:
         self._store, self._replica, self._validator = store, replica, validator
         self._publisher, self._topics, self._waits = publisher, topics, waits
-        self._full_users = full_users
+        self._full_users, self._retention = full_users, retention
 
     async def send(
         self, what: Literal["events", "items"], values: Sequence[bytes], wait: bool
-    ) -> None:
-        """Publish all of these records, or none if one is bad."""
-        validator, now = self._validator, now_ms()
+    ) -> int:
+        """Publish all of these records, or none if one is bad. Returns how many have expired."""
+        validator, now, expired = self._validator, now_ms(), 0
         records = [Record(value, now, 0, position) for position, value in enumerate(values)]
         if what == "events":
             packed = await validator.pack(records, now, self._full_users.all(), all_or_none=True)
             if packed.outside:
                 await if_answered(validator.count(packed))
             topic, keys, refused = self._topics.ratings, packed.users, packed.refused
+            expired = self._count_expired(packed.profiles, now)
         else:
             topic, (keys, refused) = self._topics.items, self._check_items(records, now)
         if refused:
@@ -67,6 +69,14 @@ class Writes:
         receipt = await self._publisher.publish(topic, list(zip(keys, values, strict=True)))
         if wait:
             await self._waits.for_write(receipt, what, keys)
+        return expired
+
+    def _count_expired(self, profiles: dict[bytes, bytes], now: int) -> int:
+        """The store's cutoff moves in steps, so the setting may be ahead of it."""
+        cutoff = max(self._validator.cutoff, now - self._retention * 1000 if self._retention else 0)
+        if not cutoff:
+            return 0
+        return int(np.count_nonzero(Unpacked(bundle(profiles.items())).headers["time"] < cutoff))
 
     def _check_items(self, records: list[Record], now: int) -> tuple[list[bytes], list[Refusal]]:
         patches, refused = read_patches(records)

@@ -35,6 +35,8 @@ class RecordApplier(RecordReader):
         self.owns = owns
         # For each user: about how many records are stored, and how many were when last compacted.
         self.stored = np.zeros((0, 2), np.int64)
+        # How many of the ids have lost their whole profile to expiry.
+        self.emptied = 0
 
     def apply(self, bundle: bytes) -> Touched:
         named, users, records = self.read(bundle)
@@ -63,6 +65,15 @@ class RecordApplier(RecordReader):
         found = super().read(bundle)
         self.stored = with_room(self.stored, len(self.users))
         return found
+
+    def reset(self, users: list[int]) -> set[int]:
+        """Their stored profiles have lost records. Returns the users to `regroup`."""
+        affected = self.identities.with_accounts(users)
+        for user in users:
+            self.identities.reset(user)
+            self.forgets.pop(user, None)
+        self.stored = with_room(self.stored, len(self.users))
+        return self.owned(affected)
 
     def owned(self, users: Collection[int]) -> set[int]:
         return {user for user in users if not self.owns or self.owns(self.users.ids[user])}

@@ -40,6 +40,11 @@ class IdentityGraph:
         self._guests[account].add(guest)
         return self.with_accounts([account])
 
+    def reset(self, user: int) -> None:
+        """Drop what the user's own profile has told: their merges, and which guests they have."""
+        self.merges.pop(user, None)
+        self._guests.pop(user, None)
+
     def owner(self, user: int, time: int) -> int:
         """Whose history the user's event is part of. In a ring of merges, the lowest id's."""
         return self.route(user, time)[0]

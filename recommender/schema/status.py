@@ -18,6 +18,7 @@ class Member(msgspec.Struct):
     # Seconds from a recent event's sending to its lists being written, or until now if they wait.
     freshness: float | None = None
     lists_waiting: bool = False
+    retention: float | None = None
 
 
 class Status(msgspec.Struct):
