@@ -14,7 +14,7 @@ from matinee.store.changelog import Rejection, Span
 from matinee.store.database import Store
 from matinee.store.fence import RESHARDED
 from matinee.store.keys import Keys
-from matinee.store.notices import Notice
+from matinee.store.notices import Awaited
 from matinee.store.resharding import begin_resharding, finish_resharding
 from tests.resharding.support import Interrupted, Killed, connected, reshard
 
@@ -40,7 +40,7 @@ async def filled(redis, namespace, shards=2):
     await store.profiles.append(LISTED, 12, [Span(0, 0, 12)])
     await store.changelog.trim(dict(enumerate(await store.changelog.heads())))
     await store.profiles.append(UNLISTED, 12, [Span(0, 12, 20), Span(1, 0, 5)], [rejection(13)])
-    await redis.call(*store.changelog.posting(1, Notice("live", 0, [b"u1"]).entry()))
+    await redis.call(*store.changelog.posting(1, Awaited("live", 0, False, [b"u1"]).entry()))
     with pytest.raises(Killed):
         partly = Store(Interrupted(redis, 1), store.keys)
         await partly.profiles.append({}, 0, [Span(0, 20, 21)], [rejection(20)])
