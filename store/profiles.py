@@ -181,6 +181,11 @@ class ProfileStore:
         async for users in self.users():
             yield await self.get(users)
 
+    async def count(self) -> int:
+        """How many ids have a profile."""
+        keys = (self._keys.of_stream(shard, "users") for shard in range(self._keys.shards))
+        return sum(await self._redis.run([("SCARD", key) for key in keys]))
+
     async def rewrite(self, changes: Sequence[Rewrite]) -> bool:
         """For each (user, old, new): swap old for new, keeping what was appended since.
 

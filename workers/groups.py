@@ -36,6 +36,11 @@ class Group(RecordReader):
 
     def timelines(self, ids: Iterable[str]) -> dict[str, np.ndarray]:
         """Each one's standing events, oldest first. The group must hold all their guests."""
+        tables = self.state.tables
+        return {name: profiles.timeline_of(tables, own) for name, own in self.records(ids).items()}
+
+    def records(self, ids: Iterable[str]) -> dict[str, np.ndarray]:
+        """All the records that count for each one, outdated or not, in no order."""
         users, records = self._read[0]
         if len(self._read) > 1:
             users = np.concatenate([own for own, _ in self._read])
@@ -46,9 +51,9 @@ class Group(RecordReader):
             together = np.argsort(users, kind="stable")
             users, records = users[together], records[together]
         bounds = users.searchsorted(np.arange(len(self.users) + 1)).tolist()
-        numbers, tables = self.users.numbers, self.state.tables
+        numbers = self.users.numbers
         return {
-            name: profiles.timeline_of(tables, records[bounds[user] : bounds[user + 1]])
+            name: records[bounds[user] : bounds[user + 1]]
             for name in ids
             if (user := numbers.get(name)) is not None
         }

@@ -32,6 +32,7 @@ class SettingKeywords(TypedDict, total=False):
     window: int
     time_unit: float
     row_size: int
+    train_events: int
     shrinkage: float
     history_limit: int
     repeat_purchases: bool

@@ -29,6 +29,7 @@ class Ratings:
     n_items: int
     scale: Scale
     catalogue: Sequence[Item | None] | None = None  # by item number
+    omitted: int = 0  # how many more the store has, if these are a sample
 
     def __len__(self) -> int:
         return len(self.user)

@@ -21,6 +21,8 @@ class ModelConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     repeat_purchases: bool = False
     attribute_weights: dict[str, Annotated[float, Meta(ge=0)]] = {}
     types: Annotated[dict[str, EventType], Meta(max_length=limits.EVENT_TYPES)] = {}
+    # The most events that a training holds at once.
+    train_events: Annotated[int, Meta(ge=1000)] = 5_000_000
     # The predictors to fit beside svd, rsvd and coclustering.
     methods: list[str] = []
     # Each method's own settings, under its name.

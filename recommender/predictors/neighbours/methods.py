@@ -95,9 +95,9 @@ def dense_memory(ratings: Ratings, settings: MethodSettings) -> int:
 
 def _check_size(ratings: Ratings, _: MethodSettings) -> Fit:
     """The whole fit of a method that has nothing to learn."""
-    if len(ratings) > MAX_RATINGS:
+    if (count := len(ratings) + ratings.omitted) > MAX_RATINGS:
         raise BadInput(
-            f"neighbour methods take up to {MAX_RATINGS:,} ratings, not {len(ratings):,}; "
+            f"neighbour methods take up to {MAX_RATINGS:,} ratings, not {count:,}; "
             "use rsvd or ensemble"
         )
     return Fit({})
