@@ -11,15 +11,31 @@ import time
 import msgspec
 
 from matinee.memory import available_memory
-from matinee.recommender.learning import train
-from matinee.recommender.live.state import State
+from matinee.recommender.learning import Training, TrainingOutcome
 from matinee.recommender.schema.errors import MatineeError
 from matinee.recommender.serving.model import TrainedModel
 from matinee.store.connection import Connection, with_retries
 from matinee.store.database import Store
 from matinee.store.models import Report
-from matinee.workers import snapshot
+from matinee.workers import groups, snapshot
+from matinee.workers.settings import WorkerSettings
 from matinee.workers.trainer import TrainingJob, settings_hash
+
+
+async def train_on(store: Store, settings: WorkerSettings) -> TrainingOutcome:
+    raw, current = await store.models.get((await store.membership.read()).model), None
+    with contextlib.suppress(MatineeError):
+        current = TrainedModel.from_bytes(raw) if raw else None
+    state = snapshot.empty_applier(settings, await store.facts()).state
+    await snapshot.load_catalogue(store, state)
+    training = Training(state, await store.profiles.count(), current, available_memory())
+    # Users come in the order of two hashes of their ids, so the first are a fair sample.
+    async for stored in store.profiles.scan():
+        group = await groups.with_guests(store, state, stored)
+        training.add(group.records(user.decode(errors="replace") for user, _ in stored))
+        if training.has_read_enough:
+            break
+    return training.finish()
 
 
 async def _run(job: TrainingJob) -> None:
@@ -27,19 +43,10 @@ async def _run(job: TrainingJob) -> None:
     redis = Connection(job.redis)
     store = await with_retries(lambda: Store.open(redis, settings.namespace, settings.shards))
 
-    async def read() -> tuple[int, State, TrainedModel | None]:
-        records = await store.changelog.events_accepted()
-        applier = snapshot.empty_applier(settings, await store.facts())
-        await snapshot.load(store, applier)
-        raw, current = await store.models.get((await store.membership.read()).model), None
-        with contextlib.suppress(MatineeError):
-            current = TrainedModel.from_bytes(raw) if raw else None
-        return records, applier.state, current
-
-    records, state, current = await with_retries(read)
+    records = await with_retries(store.changelog.events_accepted)
     model, hashed = b"", settings_hash(settings)
     try:
-        outcome = train(state, current, available_memory())
+        outcome = await with_retries(lambda: train_on(store, settings))
     except MatineeError as error:
         report = Report(0, 0, records, False, str(error), failed=True, settings=hashed)
     else:

@@ -1,33 +1,46 @@
-"""One retrain.
+"""One training, which holds at most `train_events` events at once.
 
-1. Go back to the start of the recent events, and fit the predictors on what came before.
-2. Replay the recent events, noting features before each pick, and fit the ranking model.
-3. Score it on the newest events, which it has not seen, beside the model in use.
-4. Fit the predictors again on everything.
+A store that has no more than that is learned from whole. A larger one is read once, by user:
+
+- The ranking model learns from a replay of as many users as fit. If that gives few picks, the
+  next users are replayed too.
+- The predictors are fitted on as many ratings as fit, and updated by the rest.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import replace
 
-from matinee.recommender.learning import network, validation
-from matinee.recommender.learning.replay import Replay, replay_of
-from matinee.recommender.learning.samples import collect
+from matinee.recommender.learning import validation
+from matinee.recommender.learning.predictor_fit import (
+    USER_SIZE,
+    FittedPredictors,
+    StreamedPredictors,
+    fit_predictors,
+    ratings_of,
+)
+from matinee.recommender.learning.ranking_fit import (
+    CollectedPicks,
+    RankingOutcome,
+    collect_picks,
+    fit_ranking,
+)
+from matinee.recommender.learning.replay import replay_of, replay_of_records
+from matinee.recommender.learning.samples import TrainingSamples
+from matinee.recommender.live import profiles
 from matinee.recommender.live.state import State
+from matinee.recommender.live.tables import NO_EVENTS, RECORD
 from matinee.recommender.predictors import registry
-from matinee.recommender.predictors.base import Arrays, Ratings
-from matinee.recommender.ranking.model import DEFAULT
-from matinee.recommender.schema.errors import BadInput
-from matinee.recommender.schema.events import LIKED_WEIGHT
-from matinee.recommender.serving.engine import Engine
 from matinee.recommender.serving.model import TrainedModel
 
-_RECENT_SHARE, _MOST_RECENT, _MOST_PICKS = 0.6, 100_000, 11_000
-_HELD_SHARE, _MOST_HELD, _MOST_TRIED = 0.03, 5_000, 500
-_FEWEST_SAMPLES = 300
-_ONE_IDS_SHARE, _ONE_IDS_LEAST, _ONE_IDS_MOST = 0.01, 20, 1000
+# The events read from a large store, at most. A user takes as long to read as USER_READ_COST.
+MOST_READ, USER_READ_COST = 100_000_000, 20
+# No further sample is replayed past any of these.
+_ENOUGH_PICKS, _MOST_REPLAYS, _MOST_REPLAYED_EVENTS = 6_000, 16, 5_000_000
+# In a sample, one id has at most this share of the room, for its latest events.
+_ONE_IDS_ROOM = 0.02
+_PAGE_USERS = 200
 
 
 @dataclass(frozen=True)
@@ -46,55 +59,162 @@ def train(
     state: State, current: TrainedModel | None, free_memory: int | None = None
 ) -> TrainingOutcome:
     """The state is left as it is. With no current model, the default one is in use."""
-    replay = replay_of(state)
-    count, times = len(replay.records), replay.records["time"]
-    shares = _event_shares(replay.users)
-    total, running = shares.sum(), shares.cumsum()
-    sizes = (
-        min(total * _RECENT_SHARE, _MOST_RECENT),
-        min(max(total * _HELD_SHARE, min(total / 10, 500)), _MOST_HELD),
+    users = np.flatnonzero(state.standing)
+    pages = np.array_split(
+        np.random.default_rng(0).permutation(users), len(users) // _PAGE_USERS + 1
     )
-    recent, held = running.searchsorted(total - np.array(sizes), "right").tolist()
+    events = sum(np.count_nonzero(state.events(page, whole=True)[1]["rank"] > 0) for page in pages)
+    if events + USER_SIZE * len(users) <= state.model_config.train_events:
+        return _train_whole(state, current, free_memory)
+    training, ids = Training(state, len(users), current, free_memory), state.users.ids
+    for page in pages:
+        training.add({ids[user]: state.events([user], whole=True)[1] for user in page.tolist()})
+        if training.has_read_enough:
+            break
+    return training.finish()
 
-    replay.advance(recent)
-    ids = list(state.items.ids)
-    early = TrainedModel(ids, _predictors(replay.state, registry.DEFAULTS)[0], DEFAULT, 0)
-    unlearned = Engine(replay.state, replay.content, early)
-    samples = collect(replay, unlearned.ranker, _picks(replay, shares, recent, held, _MOST_PICKS))
-    learned = len(samples.x) >= _FEWEST_SAMPLES
-    ranking_model = network.fit(samples) if learned else DEFAULT
 
-    tried = _picks(replay, shares, held, count, _MOST_TRIED)
-    trained = replace(early, ranking_model=ranking_model)
-    engines = {
-        "new": (Engine(replay.state, replay.content, trained), "hybrid"),
-        "default": (unlearned, "hybrid"),
-        "trending": (unlearned, "trending"),
-    }
-    if current:
-        engines["current"] = (Engine(replay.state, replay.content, current), "hybrid")
-    gains, users = validation.run(replay, tried, engines), replay.users[tried]
-    default = gains.pop("default")
-    gains.setdefault("current", default)
-    notes = [] if learned else ["too little history to learn from, so the default ranking serves"]
-    if trained.finite and validation.clearly_worse(gains["new"], default, users):
-        ranking_model, gains["new"] = DEFAULT, default
-        notes.append("the default ranking model beat the learned one, so the default serves")
-    fair = times[tried] > (current.learned_until if current else -1)
-    # Where both models miss every pick, the picks say nothing of either.
-    if fair.sum() >= validation.FEWEST_PICKS and (gains["new"] + gains["current"])[fair].any():
-        gains, users = {name: values[fair] for name, values in gains.items()}, users[fair]
-    else:
-        del gains["current"]
-
+def _train_whole(
+    state: State, current: TrainedModel | None, free_memory: int | None
+) -> TrainingOutcome:
+    replay = replay_of(state)
+    newest = int(replay.records["time"].max(initial=0))
+    ranking = fit_ranking(collect_picks(replay), [], current)
+    del replay
     names = registry.fitted_names(state.model_config)
-    predictors, left_out = _predictors(state, names, free_memory)
-    model = TrainedModel(ids, predictors, ranking_model, int(times.max(initial=0)))
-    scores = {name: float(values.mean()) for name, values in gains.items() if len(values)}
-    accepted, verdict = _verdict(model, gains, users)
-    signals = network.signal_shares(ranking_model, samples)
-    reason = "; ".join([verdict, *notes, *left_out])
-    return TrainingOutcome(model, accepted, reason, scores, signals, left_out)
+    predictors = fit_predictors(ratings_of(state), names, state.model_config, free_memory)
+    return _outcome(state, ranking, predictors, newest, [])
+
+
+class Training:
+    """`add` the store's users in a random order until `has_read_enough`, and then `finish`.
+
+    The state gives the catalogue and the items' numbers. It is given the users if they all fit.
+    """
+
+    def __init__(
+        self, state: State, n_users: int, current: TrainedModel | None, free_memory: int | None
+    ) -> None:
+        self._state, self._n_users = state, n_users
+        self._current, self._free_memory = current, free_memory
+        self._room = state.model_config.train_events
+        self._predictors = StreamedPredictors(state, free_memory)
+        self._slots = np.zeros(0, np.int32)
+        self._users_read = self._events_read = self._newest = 0
+        # The events of the users who wait for a replay, and the room that they take.
+        self._waiting: dict[str, np.ndarray] = {}
+        self._size = 0
+        # The users read since the last replay, with those who have no events.
+        self._users_passed = 0
+        self._sampling = False
+        self._last: CollectedPicks | None = None
+        self._earlier: list[TrainingSamples] = []
+        self._ranking: RankingOutcome | None = None
+        self._users_replayed = 0
+
+    @property
+    def has_read_enough(self) -> bool:
+        cost = self._events_read + USER_READ_COST * self._users_read
+        return self._sampling and cost >= MOST_READ
+
+    def add(self, records: Mapping[str, np.ndarray]) -> None:
+        """All the RECORDs of each of a few users, outdated or not."""
+        if len(self._slots) < len(self._state.items):
+            self._slots = np.full(2 * len(self._state.items), -1, np.int32)
+        lengths = [len(own) for own in records.values()]
+        page = np.concatenate([NO_EVENTS, *records.values()], dtype=RECORD)
+        resolved = (profiles.resolve(own, self._slots) for own in (NO_EVENTS, *records.values()))
+        outcomes = np.concatenate(list(resolved))
+        kept = (outcomes != profiles.DROPPED) & (page["rank"] > 0)
+        users = np.repeat(np.arange(len(lengths)), lengths)[kept]
+        events, stands = page[kept], outcomes[kept] == profiles.STANDS
+        self._users_read += len(records)
+        self._events_read += len(page)
+        self._newest = int(events["time"].max(initial=self._newest))
+        if self._ranking is None:
+            bounds = users.searchsorted(np.arange(len(records) + 1)).tolist()
+            for user, name in enumerate(records):
+                self._hold(name, events[bounds[user] : bounds[user + 1]])
+        self._predictors.add(users[stands], events[stands])
+
+    def finish(self) -> TrainingOutcome:
+        state = self._state
+        if not self._sampling:
+            del self._predictors
+            ids, users, events = self._take_waiting()
+            state.merge(state.add_users(ids)[users], events)
+            del users, events
+            return _train_whole(state, self._current, self._free_memory)
+        # A last, small group of users would teach with too little evidence.
+        if self._ranking is None and (self._last is None or self._size > self._room / 2):
+            self._replay()
+        ranking = self._ranking or self._fit_ranking()
+        total = max(self._n_users, self._users_read)
+        notes = [f"the ranking model learned from {self._users_replayed:,} of {total:,} users"]
+        if cut_short := self.has_read_enough and self._users_read < total:
+            notes.append(f"the predictors learned from {self._users_read:,} of them")
+        predictors = self._predictors.finish(self._users_read / total if cut_short else 1)
+        return _outcome(state, ranking, predictors, self._newest, notes)
+
+    def _hold(self, name: str, events: np.ndarray) -> None:
+        if not self._sampling and len(events) and self._size + len(events) + USER_SIZE > self._room:
+            self._sampling = True
+            self._waiting = {name: self._latest(own) for name, own in self._waiting.items()}
+            self._size = sum(len(own) + USER_SIZE for own in self._waiting.values())
+        if self._sampling:
+            events = self._latest(events)
+            if self._size + len(events) + USER_SIZE > self._room:
+                self._replay()
+        self._users_passed += 1
+        if len(events) and self._ranking is None and name not in self._waiting:
+            self._waiting[name] = events.copy()
+            self._size += len(events) + USER_SIZE
+
+    def _latest(self, events: np.ndarray) -> np.ndarray:
+        most = int(self._room * _ONE_IDS_ROOM)
+        if len(events) <= most:
+            return events
+        return events[np.argsort(events["time"], kind="stable")[-most:]]
+
+    def _take_waiting(self) -> tuple[list[str], np.ndarray, np.ndarray]:
+        waiting, self._waiting, self._size = self._waiting, {}, 0
+        lengths = [len(own) for own in waiting.values()]
+        users = np.repeat(np.arange(len(waiting), dtype=np.int32), lengths)
+        return list(waiting), users, np.concatenate([NO_EVENTS, *waiting.values()], dtype=RECORD)
+
+    def _replay(self) -> None:
+        if self._last:
+            self._earlier.append(self._last.samples)
+            self._last = None
+        share = self._users_passed / max(self._n_users, self._users_read)
+        self._users_replayed += self._users_passed
+        self._users_passed = 0
+        self._last = collect_picks(replay_of_records(self._state, *self._take_waiting(), share))
+        picks = sum(len(samples.x) for samples in (*self._earlier, self._last.samples))
+        replays = min(_MOST_REPLAYS, _MOST_REPLAYED_EVENTS // self._room)
+        if picks >= _ENOUGH_PICKS or len(self._earlier) + 1 >= replays:
+            self._fit_ranking()
+
+    def _fit_ranking(self) -> RankingOutcome:
+        assert self._last
+        self._ranking = fit_ranking(self._last, self._earlier, self._current)
+        self._last, self._earlier, self._waiting, self._size = None, [], {}, 0
+        return self._ranking
+
+
+def _outcome(
+    state: State,
+    ranking: RankingOutcome,
+    predictors: FittedPredictors,
+    newest: int,
+    notes: list[str],
+) -> TrainingOutcome:
+    fitted, left_out = predictors
+    model = TrainedModel(list(state.items.ids), fitted, ranking.ranking_model, newest)
+    scores = {name: float(values.mean()) for name, values in ranking.gains.items() if len(values)}
+    accepted, verdict = _verdict(model, ranking.gains, ranking.users)
+    reason = "; ".join([verdict, *ranking.notes, *notes, *left_out])
+    return TrainingOutcome(model, accepted, reason, scores, ranking.signal_weights, left_out)
 
 
 def _verdict(
@@ -108,36 +228,3 @@ def _verdict(
     figures = f"NDCG@10 {gains['new'].mean():.3f} against {gains['current'].mean():.3f}"
     verdict = "clearly worse than" if worse else "it holds up beside"
     return not worse, f"{verdict} the model in use: {figures} on {len(users):,} recent events"
-
-
-def _event_shares(users: np.ndarray) -> np.ndarray:
-    """What each event counts for in the windows: 1, or less if its id has very many."""
-    counts = np.bincount(users)
-    most = np.minimum(counts, _ONE_IDS_MOST).sum() * _ONE_IDS_SHARE
-    return np.minimum(1, np.clip(most, _ONE_IDS_LEAST, _ONE_IDS_MOST) / counts[users])
-
-
-def _picks(replay: Replay, shares: np.ndarray, start: int, end: int, most: int) -> np.ndarray:
-    """Up to `most` positions of events that show interest: any but a poor rating or a dislike."""
-    records, random = replay.records[start:end], np.random.default_rng(0)
-    least = np.where(replay.state.event_types.opinions[records["type"]], LIKED_WEIGHT, 1e-6)
-    drawn = random.random(end - start) < shares[start:end]
-    found = start + np.flatnonzero((records["weight"] >= least) & drawn)
-    return np.sort(random.permutation(found)[:most])
-
-
-def _predictors(
-    state: State, names: Iterable[str], memory: int | None = None
-) -> tuple[dict[str, Arrays], list[str]]:
-    """Those that could be fitted, and why the others could not. Ranking needs the defaults."""
-    sizes = len(state.users), len(state.items)
-    ratings = Ratings(*state.stars(), *sizes, state.scale, state.catalogue)
-    fitted, left_out = {}, []
-    for name in names:
-        try:
-            fitted[name] = registry.train(name, ratings, state.model_config, memory)
-        except BadInput as error:
-            if name in registry.DEFAULTS:
-                raise
-            left_out.append(f"`{name}` was left out: {error}")
-    return fitted, left_out
