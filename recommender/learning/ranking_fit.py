@@ -56,8 +56,11 @@ def collect_picks(replay: Replay) -> CollectedPicks:
         min(max(total * _HELD_SHARE, min(total / 10, 500)), _MOST_HELD),
     )
     recent, held = running.searchsorted(total - np.array(sizes), "right").tolist()
-    picks = _picks(replay, shares, recent, held, _MOST_PICKS)
     tried = _picks(replay, shares, held, len(replay.records), _MOST_TRIED)
+    if replay.share < 1:
+        # A user's first event teaches nothing, and one-time visitors' would fill the picks.
+        shares[np.unique(replay.users, return_index=True)[1]] = 0
+    picks = _picks(replay, shares, recent, held, _MOST_PICKS)
     del shares, running
 
     replay.advance(recent)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from matinee.recommender.learning import train, trainer
+from matinee.recommender.learning import ranking_fit, train, trainer
 from matinee.recommender.learning.replay import replay_of_records
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.linear import FACTORS
@@ -60,6 +60,14 @@ def test_any_store_trains_within_the_bound(name, replays):
     rated = state.item_stats["star_count"] > 0
     for scorer in served.engine.ranker.predictors.values():
         assert (scorer.known[:-1] == rated).all()
+
+
+def test_one_time_visitors_do_not_fill_a_samples_picks(monkeypatch):
+    monkeypatch.setattr(ranking_fit, "_MOST_PICKS", 400)
+    visitors = [(f"v{n}", "drama-0", "view", START + n * 6000) for n in range(10_000)]
+    state = World(restless(200) + visitors, films(40)).state
+    replay = replay_of_records(state, state.users.ids, *state.events(), 0.5)
+    assert len(ranking_fit.collect_picks(replay).samples.x) > 350
 
 
 def test_one_page_of_users_may_overflow_the_bound():
