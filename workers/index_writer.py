@@ -88,9 +88,9 @@ class IndexWriter:
         return ListSet(rows=set(rows))
 
     async def write(self, work: ListSet) -> float:
-        """Redis takes these while the next are being made. Returns the seconds spent on making."""
+        """Redis takes these while the next are being made. Returns the processor time spent."""
         await self.flush()
-        state, started = self._state, time.monotonic()
+        state, started = self._state, time.thread_time()
         refresh_trends(state.own.tables)
         rows, unpublished = np.fromiter(work.rows, np.int32), state.own.unpublished
         blocks = [*work.blocks.union((rows[unpublished[rows, COUNTS] > 0] // BLOCK_ITEMS).tolist())]
@@ -105,7 +105,7 @@ class IndexWriter:
         fields = dict(zip(names, values, strict=True)) | self._changed_summary()
         notice = Published(self.index.number, blocks, rows.tolist(), self._take_touched(work.rows))
         self._writing = asyncio.create_task(with_retries(partial(self._write, fields, notice)))
-        return time.monotonic() - started
+        return time.thread_time() - started
 
     async def flush(self) -> None:
         """Wait until all that was written is stored."""

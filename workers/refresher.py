@@ -14,6 +14,7 @@ from itertools import islice
 
 import numpy as np
 
+from matinee.memory import release_memory
 from matinee.store.connection import with_retries
 from matinee.store.database import Store
 from matinee.store.membership import reached
@@ -64,7 +65,7 @@ class Refresher:
         self._sweep = Sweep(serving, self._held, settings.list_age)
         self._search: AsyncIterator[ListSet] | None = None
         self._lists_per_second = dict.fromkeys(Lane, _FEWEST_LISTS / _SHORT_TURN_SECONDS)
-        self._collected = 0
+        self._collected, self._waited_in_bulk = 0, False
         self._merges = -1
         self._collect(inherited=True)
         self._scheduler.advance(serving.positions)
@@ -92,7 +93,9 @@ class Refresher:
         if waiting := len(self.serving.patches):
             backlog.note(0, waiting)
         next_round = self.index.collect()
-        ready = scheduler.ready() | ({Lane.SWEEP} if self._sweep.wait() == 0 else set())
+        # A sweep would write many of the lists that wait in bulk a second time.
+        sweeps = self._sweep.wait() == 0 and not self._is_in_large_change()
+        ready = scheduler.ready() | ({Lane.SWEEP} if sweeps else set())
         held = ready & await self._held_lanes(ready)
         lane = scheduler.choose(ready - held)
         short = backlog.has_live_traffic or Lane.SEARCH in ready or lane == Lane.SWEEP
@@ -102,6 +105,9 @@ class Refresher:
         if lane in _HELD_BY_BACKLOG:
             backlog.note_lists(started)
         await self._mark()
+        if self._waited_in_bulk and Lane.BULK not in scheduler.ready():
+            self._waited_in_bulk = False
+            release_memory()
         if lane is None:
             await self._held.flush()
             pauses = _RETRY_SECONDS if held else self._sweep.wait(), next_round
@@ -145,6 +151,10 @@ class Refresher:
         starts = share <= _LARGE_SHARE or not self._writer.backlog.is_long
         if lane == Lane.BULK and len(lists.users) and starts and self._bulk_share() > _LARGE_SHARE:
             self._index_wait.start()
+            self._waited_in_bulk = True
+
+    def _is_in_large_change(self) -> bool:
+        return self._bulk_share() > _LARGE_SHARE and not self._writer.backlog.is_long
 
     def _bulk_share(self) -> float:
         return self._scheduler.waiting(Lane.BULK) / (self.serving.state.own.totals["users"] + 1)
@@ -205,7 +215,7 @@ class Refresher:
         if self.index.writer and (lists.rows or lists.blocks):
             seconds += await self.index.writer.write(lists)
         if len(lists) >= size:
-            self._lists_per_second[lane] = size / seconds
+            self._lists_per_second[lane] = size / max(seconds, 1e-6)
         await self._writer.compactor.compact(self.serving, list(lists.users))
 
     async def _mark(self) -> None:

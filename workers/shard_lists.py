@@ -47,13 +47,13 @@ class ShardLists:
         return ListSet(self.users.among(users), self.items.among(items), trending)
 
     async def write(self, lists: ListSet) -> float:
-        """Redis takes these while the next are being made. Returns the seconds spent on making."""
-        now, started = time.time(), time.monotonic()
+        """Redis takes these while the next are being made. Returns the processor time spent."""
+        now, started = time.time(), time.thread_time()
         users, items = list(lists.users), list(lists.items)
         of_users = await self._made(self._builder.user_lists, users, now)
         of_items = await self._made(self._builder.item_lists, items, now)
         writes = of_users + of_items + ([self._builder.trending(now)] if lists.trending else [])
-        seconds = time.monotonic() - started
+        seconds = time.thread_time() - started
         await self.flush()
         if not self._signed:
             await self._sign()

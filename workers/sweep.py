@@ -8,8 +8,8 @@ from matinee.workers.scheduler import ListSet
 from matinee.workers.serving_state import ServingState
 from matinee.workers.shard_lists import ShardLists
 
-# A pass takes a quarter of the time, or up to three quarters to keep to this pace. That leaves room
-# for other work within the 2 ms for each list that `verify` allows.
+# A pass takes a quarter of the time, or up to three quarters to end within so long for each list in
+# the store. That leaves room for other work within the 2 ms that `verify` allows.
 _SHARE, _MOST_SHARE, _SECONDS_PER_LIST = 0.25, 0.75, 0.0013
 
 
@@ -43,7 +43,9 @@ class Sweep:
 
     def charge(self, seconds: float, lists: int) -> None:
         """It has just had a turn this long."""
-        in_pace = max(lists * _SECONDS_PER_LIST, self._period * lists / self._size)
+        state = self._serving.state
+        whole_pass = (state.totals["users"] + len(state.items)) * _SECONDS_PER_LIST
+        in_pace = max(whole_pass, self._period) * lists / self._size
         period = min(seconds / _SHARE, max(in_pace, seconds / _MOST_SHARE))
         self._next_turn = time.monotonic() + min(1.0, period - seconds)
 

@@ -43,7 +43,7 @@ SUMMED_TOTALS = (
     "trusted_count",
     "trusted_interest",
 )
-# A row is these end to end, strongest first. They stand for NEIGHBOUR entries.
+# A row is these end to end. They stand for NEIGHBOUR entries.
 ENTRY = np.dtype([("item", "<u4"), ("count", "<u4"), ("sum", "<f4"), ("after", "<f4")])
 _LATEST_RATERS = 32
 # A row with more raters takes long enough to compute that it is worth keeping up to date.

@@ -29,7 +29,7 @@ from matinee.recommender.live.tables import (
     place,
 )
 from matinee.recommender.numeric.jit import kernel
-from matinee.recommender.numeric.top_k import top
+from matinee.recommender.numeric.top_k import top, top_unsorted
 
 
 @kernel(inline="always")
@@ -49,7 +49,7 @@ def _product(x: Any, y: Any, time_unit_ms: float, unit: float) -> np.int64:
 
 @kernel
 def row(tables: Tables, item: int) -> np.ndarray:
-    """The item's NEIGHBOUR entries, strongest first as of when they were computed."""
+    """The item's NEIGHBOUR entries. Unless `partial`, the strongest when computed come first."""
     state = tables.items[item]
     if state.row == NO_ROW:
         found, state.pairs = _computed(tables, item, tables.totals[0].row_size + 1)
@@ -136,7 +136,7 @@ def strongest(tables: Tables, item: int, met: np.ndarray, size: int) -> tuple[np
         )
         # Ties go by hash, so that the cut does not depend on the order of arrival.
         strength[index] = (value + 1e-30) * (1 + other_item.hash * 1e-28)
-    best = top(strength, size)
+    best = top_unsorted(strength, size) if totals.partial else top(strength, size)
     neighbours = np.empty(len(best), NEIGHBOUR)
     for index in range(len(best)):
         neighbours[index] = sums[met[best[index]]]

@@ -79,7 +79,7 @@ class State:
     def rank_from_others(self) -> TableSet:
         """Returns the empty tables for an `IndexSum` to fill."""
         others = TableSet(self.model_config, self.event_types.dislike_below)
-        others.totals["of_others"] = True
+        others.totals["of_others"] = others.totals["partial"] = True
         # Partial rows of half the length lose nothing once they are summed.
         self._rank_from(others, own_row_size=-(-self.model_config.row_size // 2))
         return others
@@ -95,7 +95,7 @@ class State:
         # Readers of these take any rise for a reason to start over.
         for name in "changes", "summings":
             new.totals[name] = max(new.totals[name], self.totals[name]) + 1
-        self.own.totals["row_size"] = own_row_size
+        self.own.totals["row_size"], self.own.totals["partial"] = own_row_size, new is not self.own
         similarity.drop_rows(self.own.tables, np.arange(count, dtype=np.int32))
         self.ranked, self.tables, self.totals = new, new.tables, new.totals
         self.merges += 1

@@ -92,6 +92,7 @@ TOTALS = np.dtype(
         ("activity", "i8"),  # Σ share, over all events
         ("trusted_count", "i8"),  # Σ share · trust
         ("trusted_interest", "i8"),  # Σ interest · share · trust
+        ("partial", "i8"),  # whether its rows are summed with others, or are such sums
         ("of_others", "i8"),  # whether it is a sum of partial indexes, and so has no profiles
         ("uses", "i8"),  # Σ ITEM.uses, never halved
         ("changes", "i8"),  # events that have come or gone

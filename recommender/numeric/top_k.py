@@ -38,6 +38,33 @@ def top(scores: np.ndarray, k: int) -> np.ndarray:
 
 
 @kernel
+def top_unsorted(scores: np.ndarray, k: int) -> np.ndarray:
+    """The positions that `top` gives for finite scores, in rising order. It is far quicker."""
+    if len(scores) <= k or k == 0:
+        return np.arange(min(k, len(scores))).astype(np.int32)
+    # Quickselect, without branches: the k-th highest score is the `wanted`-th of values[:size].
+    values, spare, size, wanted = scores.copy(), np.empty(len(scores)), len(scores), k
+    while True:
+        a, b, c = values[0], values[size // 2], values[size - 1]
+        cut, higher, lower = max(min(a, b), min(max(a, b), c)), 0, 0
+        for at in range(size):
+            values[higher] = spare[lower] = value = values[at]
+            higher, lower = higher + (value > cut), lower + (value < cut)
+        if wanted <= higher:
+            size = higher
+        elif wanted > size - lower:
+            values, spare, size, wanted = spare, values, lower, wanted - (size - lower)
+        else:
+            break
+    chosen, found, ties = np.empty(k + 1, np.int32), 0, wanted - higher
+    for at in range(len(scores)):
+        chosen[found] = at
+        ties -= scores[at] == cut
+        found += (scores[at] > cut) | ((scores[at] == cut) & (ties >= 0))
+    return chosen[:found]
+
+
+@kernel
 def roughly_top(values: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
     """The labels of about the k highest positive float32 values, in no order. Spoils the values.
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from matinee.recommender.learning.network import gradients
 from matinee.recommender.live.tables import ONE
+from matinee.recommender.numeric.top_k import top, top_unsorted
 from matinee.recommender.ranking import features as f
 from matinee.recommender.ranking import seeds, top_trending
 from matinee.recommender.ranking.candidates import choose
@@ -141,3 +142,9 @@ assert compiled() == before, compiled() - before
 
 def test_nothing_compiles_after_warming_up():
     subprocess.run([sys.executable, "-c", WARM], check=True, cwd=Path(__file__).parent)
+
+
+@given(st.lists(st.integers(0, 12), max_size=60), st.integers(0, 70))
+def test_the_unsorted_top_is_the_sorted_one(values, k):
+    scores = np.array(values, float)
+    assert top_unsorted(scores, k).tolist() == sorted(top(scores, k).tolist())

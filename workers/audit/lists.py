@@ -50,7 +50,7 @@ async def _keys(audit: Audit) -> AsyncIterator[list[bytes]]:
 async def _oldest(audit: Audit, settings: WorkerSettings) -> list[float]:
     """A shard's lists are as new as the start of its last sweep, and of any old enough change."""
     state, last_change = audit.serving.state, max(audit.serving.positions) / 1e6
-    age = max(settings.list_age, (len(state.users) + len(state.items)) * _SECONDS_PER_LIST)
+    age = max(settings.list_age, (state.totals["users"] + len(state.items)) * _SECONDS_PER_LIST)
     overdue = last_change if time.time() - last_change > age else 0
     swept = await audit.store.membership.swept()
     return [max(started, overdue) - _CLOCK_SKEW_SECONDS for started in swept]
