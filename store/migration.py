@@ -6,8 +6,16 @@ be repeated, so any number of processes may do it, and a crash only has it done 
 
 import contextlib
 
-from matinee.recommender.live.codec import HEADER, CorruptRecords, Unpacked, bundle, unbundle
-from matinee.recommender.schema.events import DAY_MS
+from matinee.recommender.live.codec import (
+    HEADER,
+    CorruptRecords,
+    Unpacked,
+    bundle,
+    link_to,
+    unbundle,
+)
+from matinee.recommender.live.packed_profile import PackedProfile
+from matinee.recommender.schema.events import DAY_MS, MERGE
 from matinee.store.changelog import Gap
 from matinee.store.database import Store
 from matinee.store.notices import notice_in
@@ -17,10 +25,7 @@ _OUTDATED = "listed", "swept", "members", "heartbeats"
 
 
 async def migrate(store: Store) -> None:
-    """Catalogue entries need nothing: one with no stamps is older than any patch.
-
-    Agents add the links from accounts to guests, and their partial indexes, as they load.
-    """
+    """Catalogue entries need nothing: one with no stamps is older than any patch."""
     if not await store.is_migrating():
         return
     # A gap means that another process has just done this.
@@ -29,6 +34,7 @@ async def migrate(store: Store) -> None:
     async for profiles in store.profiles.scan():
         changes = [(user, old, _without_future_times(old)) for user, old in profiles]
         await store.profiles.rewrite([change for change in changes if change[1] != change[2]])
+        await store.profiles.add_links([link for entry in profiles for link in _links(*entry)])
     await store.lists.migrate()
     await store.redis.call("DEL", *(store.keys.shared("") + name for name in _OUTDATED))
     await store.finish_migrating()
@@ -46,6 +52,14 @@ async def _replace_streams(store: Store) -> None:
             changes = {user: _without_future_times(own) for user, own in unbundle(entry)}
             await store.profiles.append(changes, records=0)
     await changelog.trim({shard: heads[shard] for shard in shards})
+
+
+def _links(guest: bytes, profile: bytes) -> list[tuple[bytes, bytes]]:
+    """Format 1 had nothing in an account's profile that named its guests."""
+    with contextlib.suppress(CorruptRecords):
+        own = PackedProfile(profile)
+        return [(account, link_to(guest)) for account in own.ids(own.of_type(MERGE))]
+    return []
 
 
 def _without_future_times(profile: bytes) -> bytes:

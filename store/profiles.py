@@ -139,6 +139,8 @@ class ProfileStore:
 
     async def add_links(self, links: Sequence[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
         """Append each (account, link) that is missing, and return those. No stream has them."""
+        if not links:
+            return []
         by_shard = defaultdict[int, list[tuple[bytes, bytes]]](list)
         for entry in links:
             by_shard[self._keys.shard(entry[0])].append(entry)

@@ -80,6 +80,8 @@ class Ingest:
         rejections = await reject(self._broker, batch.topic, packed.refused)
         observed = await hooks.observe(packed)
         hooks.note_backlog(0, pending)
+        # First, so that whoever reads an account finds the guest of every stored merge.
+        await self._store.profiles.add_links(packed.links)
         new = await self._store.profiles.append(
             packed.profiles, len(packed.users), batch.spans, rejections
         )

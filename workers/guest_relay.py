@@ -1,8 +1,8 @@
 """Getting a merged guest's records to the agents that hold the guest's accounts.
 
-The guest's agent adds a link to each account's profile, so that whoever reads that profile finds
-the guest. It also passes the links, and all that the guest sends, to the other agents, before it
-marks the guest's shard as listed. A crash in between only has it done again.
+An account's profile has a link to each guest, so that whoever reads it finds them. The guest's
+agent passes new links, and all that the guest sends, to the other agents, before it marks the
+guest's shard as listed. A crash in between only has it done again.
 """
 
 import uuid
@@ -20,7 +20,7 @@ class GuestRelay:
         self._store, self._applier, self._author = store, applier, uuid.uuid4().hex
 
     async def after_loading(self, touched: Touched) -> None:
-        """Links are missing in a store of format 1, and in a Redis that has lost writes."""
+        """A link can be missing after damage to the store, or its repair."""
         if added := await self._add_links(self._links(touched)):
             await self._post(GuestRecords(self._author, Lane.BULK, bundle(added)))
 
@@ -30,6 +30,7 @@ class GuestRelay:
         if not merges or not (found := merges.keys() & set(touched.users.tolist())):
             return
         guests, links = {ids[guest].encode() for guest in found}, self._links(touched)
+        # `retention` may have removed one just before its merge was stored.
         await self._add_links(links)
         own = [entry for entry in unbundle(records) if entry[0] in guests]
         await self._post(GuestRecords(self._author, lane, bundle([*links, *own])))
@@ -58,7 +59,7 @@ class GuestRelay:
         return [(ids[to].encode(), link_to(ids[guest].encode())) for guest, to in {*touched.merges}]
 
     async def _add_links(self, links: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-        return await with_retries(lambda: self._store.profiles.add_links(links)) if links else []
+        return await with_retries(lambda: self._store.profiles.add_links(links))
 
     async def _post(self, notice: Notice) -> None:
         stream = self._store.keys.shared_stream

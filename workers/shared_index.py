@@ -12,7 +12,7 @@ from matinee.recommender.live.index_sum import IndexSum, PartialCopy, rows_agree
 from matinee.recommender.live.missing import MissingPeers
 from matinee.recommender.live.partial_index import items_of_blocks
 from matinee.recommender.live.state import State
-from matinee.recommender.live.tables import NO_ROW
+from matinee.recommender.live.tables import NO_ROW, RECORD
 from matinee.store.database import Store
 from matinee.store.notices import Published
 from matinee.store.partial_indexes import BLOCK, RATERS, ROW, SUMMARY, PartialIndex, weights
@@ -21,7 +21,7 @@ from matinee.workers import groups
 _BLOCKS_AT_ONCE, _ROWS_AT_ONCE, _PEERS = 500, 200, 300
 _NO_ITEMS = np.zeros(0, np.int32)
 # An agent's lists read rows all the time, so its cache may also be as large as its profiles.
-_CACHE_BYTES_PER_EVENT = 64
+_CACHE_BYTES_PER_EVENT = RECORD.itemsize
 
 
 @dataclass(eq=False)

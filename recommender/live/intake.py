@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from matinee.recommender.live.codec import HEADER, type_code
+from matinee.recommender.live.codec import HEADER, link_to, type_code
 from matinee.recommender.schema import limits
 from matinee.recommender.schema.decoding import decode
 from matinee.recommender.schema.errors import BadInput
@@ -63,6 +63,8 @@ class Packed:
     outside: list[tuple[Record, float]] = field(default_factory=list)
     # Records that were dated by the present time, which a replay will need to know.
     undated: list[Record] = field(default_factory=list)
+    # The account of each merge, and the link to its guest.
+    links: list[tuple[bytes, bytes]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,8 @@ class Rules:
                 time, sent = time if 0 <= time < read else read, read
                 packed.undated.append(record)
             ratings += rating == rating
+            if kind == MERGE:
+                packed.links.append((about, link_to(user)))
             parts[user].append(
                 header(time, sent, record.offset, rating, record.partition, code, len(about))
                 + about
