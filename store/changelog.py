@@ -16,8 +16,7 @@ from matinee.store.connection import Command, Connection, script
 from matinee.store.fence import FENCED, check_stamp
 from matinee.store.keys import Keys
 
-# On the catalogue's stream: load the store again, or do so if its facts now mean something else.
-RELOAD, NEW_FACTS = b"reload", b"facts"
+RELOAD = b"reload"
 RECENT_REJECTIONS = 100
 _REASON_CHARACTERS = 500
 
@@ -160,8 +159,9 @@ class Changelog:
     async def post(self, stream: int, entry: bytes) -> None:
         await self._redis.call(*self.posting(stream, entry))
 
-    async def announce_reload(self, entry: bytes = RELOAD) -> None:
-        await self._redis.call(*self.step(_ANNOUNCE, self._keys.catalogue_stream, entry))
+    async def announce_reload(self) -> None:
+        """Have every process load the store again."""
+        await self._redis.call(*self.step(_ANNOUNCE, self._keys.catalogue_stream, RELOAD))
 
     async def touch(self) -> None:
         """Add an empty entry to each stream, so that its head passes any lost position."""

@@ -9,7 +9,7 @@ from matinee.recommender.schema.errors import MatineeError
 from matinee.recommender.schema.events import EventType, Scale
 from matinee.store.audits import Audits
 from matinee.store.catalogue import Catalogue
-from matinee.store.changelog import NEW_FACTS, Changelog
+from matinee.store.changelog import Changelog
 from matinee.store.connection import Connection, script
 from matinee.store.expiry import Expiry
 from matinee.store.fence import RESHARDED, stamp_streams
@@ -117,7 +117,7 @@ class Store:
         if not commands:
             return before
         await self.redis.run(commands)
-        await self.changelog.announce_reload(NEW_FACTS)
+        await self.changelog.announce_reload()
         return await self.facts()
 
     async def change_scale(self, old: Scale, new: Scale) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from matinee.recommender.live.tables import UNRATE_RANK
-from matinee.store.changelog import NEW_FACTS, RELOAD, Gap
+from matinee.store.changelog import RELOAD, Gap
 from matinee.store.database import Store
 from matinee.store.notices import Awaited, Expired, GuestRecords, Published, notice_in
 from matinee.workers import snapshot
@@ -54,9 +54,7 @@ class Follower:
         for position, change in found.pop(catalogue, ()):
             if change == RELOAD and position > self._loaded_at:
                 raise Gap("the store asked for it")
-            if change == NEW_FACTS and not serving.is_built_for(await self._store.facts()):
-                raise Gap("the store's scale or event types have changed")
-            patches.add(position, b"" if change in (RELOAD, NEW_FACTS) else change)
+            patches.add(position, b"" if change == RELOAD else change)
         most = sys.maxsize if self.catching_up else _ITEMS_AT_ONCE
         patched, touches = patches.apply(most, self.catching_up)
         if not self.catching_up:

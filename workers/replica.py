@@ -126,10 +126,12 @@ class Replica:
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             serving = self.serving
-            servers = await with_retries(self._store.servers)
-            facts = await with_retries(self._store.facts)
-            is_outdated = servers != self._servers or not serving.is_built_for(facts)
-            if is_outdated and serving is self.serving and not self.loading:
+            found = await with_retries(self._store.servers), await with_retries(self._store.facts)
+            if (
+                serving is self.serving
+                and not self.loading
+                and found != (self._servers, serving.facts)
+            ):
                 self.reload_soon()
 
     async def load(self) -> None:
@@ -148,7 +150,8 @@ class Replica:
         changelog, self._servers = store.changelog, await store.servers()
         heads, cluster = await changelog.heads(), await store.membership.read()
         starts = await changelog.readable_from(cluster.all_listed if self.writes_lists else heads)
-        serving = ServingState(snapshot.empty_applier(settings, await store.facts()), settings)
+        facts = await store.facts()
+        serving = ServingState(snapshot.empty_applier(settings, facts), facts, settings)
         serving.positions = [0] * store.keys.shards + starts[-2:]
         relay = GuestRelay(store, serving.applier)
         follower = Follower(store, serving, relay if self.writes_lists else None, heads[-1])

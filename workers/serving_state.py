@@ -56,8 +56,10 @@ class HistoryEntry(msgspec.Struct):
 
 
 class ServingState:
-    def __init__(self, applier: RecordApplier, settings: WorkerSettings) -> None:
-        self.applier, self.state, self._settings = applier, applier.state, settings
+    def __init__(
+        self, applier: RecordApplier, facts: StoreSchema, settings: WorkerSettings
+    ) -> None:
+        self.applier, self.state, self.facts = applier, applier.state, facts
         self.content = ContentIndex(self.state)
         self.experiment = Experiment(settings.variants)
         self.positions: list[int] = []
@@ -75,11 +77,6 @@ class ServingState:
     @property
     def engine(self) -> Engine:
         return self.engines[self.model]
-
-    def is_built_for(self, facts: StoreSchema) -> bool:
-        """It is after the first rating has fixed the scale that it already had."""
-        scale, config = facts.scale or self._settings.first_scale, self._settings.model_config
-        return (scale, config(facts.types)) == (self.state.scale, self.state.model_config)
 
     def use_models(self, current: int, engines: dict[int, Engine]) -> None:
         """Serve these versions. Version 0, which needs no model, always stays."""

@@ -75,7 +75,7 @@ def test_migrating_drops_the_versions_of_removed_lists_alone(run):
 
 def catalogue_view(size):
     settings, facts, rng = WorkerSettings(), StoreSchema(None, {}), random.Random(0)
-    serving = ServingState(empty_applier(settings, facts), settings)
+    serving = ServingState(empty_applier(settings, facts), facts, settings)
     serving.positions = [1, 1, 1, 1]
     serving.state.put_items(
         [Item(f"i{n}", attributes={"tags": rng.sample("abcdefghijkl", 3)}) for n in range(size)]
