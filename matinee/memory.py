@@ -1,6 +1,7 @@
-"""How much more memory this process can use, and giving some back."""
+"""How much more memory this process can use, and when it gives some back."""
 
 import ctypes
+import gc
 from pathlib import Path
 
 import psutil
@@ -21,3 +22,8 @@ def release_memory() -> None:
     """glibc keeps small freed allocations for the process until it is told otherwise."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+def collect_less_often() -> None:
+    """Starting makes many lasting objects and batches many short-lived ones, with few cycles."""
+    gc.set_threshold(50_000, 20, 100)

@@ -40,8 +40,10 @@ def serve(
     """Run the service. With no options it needs neither Kafka nor Redis."""
     options = dict(locals())
     from matinee.listener import listen
+    from matinee.memory import collect_less_often
     from matinee.settings import load_settings
 
+    collect_less_often()
     settings = load_settings(**options)
     # A request multiplies small matrices, on which BLAS's threads only wait for each other.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

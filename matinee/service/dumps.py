@@ -8,7 +8,6 @@ import msgspec
 import numpy as np
 
 from matinee.backup import PORTABLE_SETTINGS, BackupFooter, BackupHeader
-from matinee.files import EventBatch, format_events
 from matinee.recommender.live.codec import LINK, Unpacked, bundle
 from matinee.recommender.live.state import State
 from matinee.recommender.live.tables import NO_EVENTS, RECORD
@@ -27,6 +26,9 @@ _ITEMS_AT_ONCE = 10_000
 
 
 async def export(store: Store, state: State) -> AsyncIterator[bytes]:
+    # It brings in Polars, which would slow every start.
+    from matinee.files import EventBatch, format_events
+
     header, *_ = format_events([])
     yield header
     async for stored in store.profiles.scan():

@@ -16,6 +16,7 @@ import uvloop
 
 from matinee import private_redis
 from matinee.http.access import access_keys
+from matinee.memory import collect_less_often
 from matinee.recommender.schema.errors import BadInput, MatineeError, Unavailable
 from matinee.recommender.serving.warmup import warm_up
 from matinee.service.components import Components
@@ -50,6 +51,7 @@ def serve(
     _check_roles(settings)
     check_methods(settings)
     set_up_logs(settings)
+    collect_less_often()
     status = 0
     with contextlib.ExitStack() as stack:
         if cleanup:
@@ -128,9 +130,8 @@ async def _run(
         if components.replica:
             await components.replica.load()
             await _at_start(components.heartbeat.send)
-        # Batches make many short-lived objects, and each collection would scan the replica.
+        # Otherwise each collection would scan the replica.
         gc.freeze()
-        gc.set_threshold(50_000, 20, 100)
 
         for run in components.workers:
             supervisor.start(run())

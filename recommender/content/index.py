@@ -3,6 +3,7 @@
 import re
 import sys
 from collections import Counter
+from functools import cache
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.items import Item
 
 YEAR = "year"
+_NO_NUMBERS: dict[str, float] = {}
 _CACHED_COLUMNS = 64
 _LARGEST = 1e150  # its square is still finite
 _IDENTIFIER = re.compile(
@@ -54,7 +56,7 @@ class ContentIndex:
         """Catch up with the catalogue. It costs nothing when nothing has changed."""
         state, known = self.state, len(self.numbers)
         if (count := len(state.items)) > known:
-            self.numbers += [{}] * (count - known)
+            self.numbers += [_NO_NUMBERS] * (count - known)
             for index in (self.all_values, self.all_titles, self.values, self.titles):
                 index.resize(count)
             for name, column in self._columns.items():
@@ -140,4 +142,12 @@ def _numbers_of(item: Item | None) -> dict[str, float]:
         if is_number(value) and abs(value) < _LARGEST
     }
     year = item.year if item.year is not None else split_year(item.title or "")[1]
-    return numbers if year is None else numbers | {YEAR: year}
+    if year is None:
+        return numbers or _NO_NUMBERS
+    return numbers | {YEAR: year} if numbers else _only_year(year)
+
+
+@cache
+def _only_year(year: int) -> dict[str, float]:
+    """Items share these, as a dictionary for each would take more than its title."""
+    return {YEAR: year}

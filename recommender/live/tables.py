@@ -166,9 +166,10 @@ def regrow(tables: Tables, *arrays: np.ndarray) -> None:
     no_records, no_raters, no_row = np.empty(0, RECORD), np.empty(0, RATER), np.empty(0, NEIGHBOUR)
     for _ in range(len(tables.profiles), len(tables.standing)):
         tables.profiles.append(no_records)
-    for _ in range(len(tables.raters), len(tables.items)):
-        tables.raters.append(no_raters)
+    for _ in range(len(tables.rows), len(tables.items)):
         tables.rows.append(no_row)
+        if not tables.totals[0].of_others:
+            tables.raters.append(no_raters)
 
 
 @kernel
