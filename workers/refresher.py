@@ -22,7 +22,7 @@ from matinee.workers.backlog import Backlog
 from matinee.workers.changes import Change, Touch
 from matinee.workers.compaction import Compactor
 from matinee.workers.index_lane import IndexLane
-from matinee.workers.index_wait import IndexWait
+from matinee.workers.large_change import LargeChange
 from matinee.workers.scheduler import Lane, ListSet, RefreshScheduler
 from matinee.workers.serving_state import ServingState
 from matinee.workers.settings import WorkerSettings
@@ -36,8 +36,6 @@ _LIVE_LISTS, _FEWEST_LISTS, _MOST_LISTS = 16, 2, 96
 _LONG_QUEUE, _RATERS_AT_ONCE = 1000, 20_000
 _HELD_BY_BACKLOG = {Lane.BULK, Lane.SWEEP, Lane.INDEX}
 _NEED_OTHERS_ROWS = {Lane.BULK, Lane.SWEEP}
-# Bulk changes to so many of its users change the rows enough to wait for those of other agents.
-_LARGE_SHARE = 0.05
 _RETRY_SECONDS = 0.02
 
 
@@ -61,11 +59,12 @@ class Refresher:
         self._held = ShardLists(store, serving, serving.shards, settings.list_size)
         self._scheduler = RefreshScheduler()
         self.index = IndexLane(store, serving, self._scheduler, writer.backlog)
-        self._index_wait, self.waits_for_rows = IndexWait(store, serving), False
+        self._large_change = LargeChange(store, serving, self._scheduler, writer.backlog)
+        self.waits_for_rows = False
         self._sweep = Sweep(serving, self._held, settings.list_age)
         self._search: AsyncIterator[ListSet] | None = None
         self._lists_per_second = dict.fromkeys(Lane, _FEWEST_LISTS / _SHORT_TURN_SECONDS)
-        self._collected, self._waited_in_bulk = 0, False
+        self._collected = 0
         self._merges = -1
         self._collect(inherited=True)
         self._scheduler.advance(serving.positions)
@@ -93,8 +92,7 @@ class Refresher:
         if waiting := len(self.serving.patches):
             backlog.note(0, waiting)
         next_round = self.index.collect()
-        # A sweep would write many of the lists that wait in bulk a second time.
-        sweeps = self._sweep.wait() == 0 and not self._is_in_large_change()
+        sweeps = self._sweep.wait() == 0 and not self._large_change.holds_sweep
         ready = scheduler.ready() | ({Lane.SWEEP} if sweeps else set())
         held = ready & await self._held_lanes(ready)
         lane = scheduler.choose(ready - held)
@@ -105,8 +103,7 @@ class Refresher:
         if lane in _HELD_BY_BACKLOG:
             backlog.note_lists(started)
         await self._mark()
-        if self._waited_in_bulk and Lane.BULK not in scheduler.ready():
-            self._waited_in_bulk = False
+        if self._large_change.has_ended():
             release_memory()
         if lane is None:
             await self._held.flush()
@@ -118,7 +115,7 @@ class Refresher:
         if self._writer.backlog.holds_lists:
             return _HELD_BY_BACKLOG
         self.waits_for_rows = bool(ready & _NEED_OTHERS_ROWS) and not await with_retries(
-            self._index_wait.is_over
+            self._large_change.has_rows
         )
         return _NEED_OTHERS_ROWS if self.waits_for_rows else set()
 
@@ -139,7 +136,7 @@ class Refresher:
         scheduler, state = self._scheduler, self.serving.state
         # Otherwise an item's list waits until its agent hears that the new counts are published.
         items = np.concatenate([touch.items, touch.counted]) if state.whole else touch.items
-        lists, share = self._held.among(touch.users, items), self._bulk_share()
+        lists = self._held.among(touch.users, items)
         if touch.awaited:
             scheduler.promote(touch.lane, lists)
         else:
@@ -147,17 +144,8 @@ class Refresher:
         self.index.note(touch, lane)
         if lane == Lane.LIVE and len(touch.users):
             self._writer.backlog.note_live()
-        # Under a backlog that never ends, the wait must still end.
-        starts = share <= _LARGE_SHARE or not self._writer.backlog.is_long
-        if lane == Lane.BULK and len(lists.users) and starts and self._bulk_share() > _LARGE_SHARE:
-            self._index_wait.start()
-            self._waited_in_bulk = True
-
-    def _is_in_large_change(self) -> bool:
-        return self._bulk_share() > _LARGE_SHARE and not self._writer.backlog.is_long
-
-    def _bulk_share(self) -> float:
-        return self._scheduler.waiting(Lane.BULK) / (self.serving.state.own.totals["users"] + 1)
+        if lane == Lane.BULK and lists.users:
+            self._large_change.note()
 
     async def _turn(self, lane: Lane, short: bool) -> None:
         self._writer.turns += 1

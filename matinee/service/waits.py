@@ -1,6 +1,5 @@
 """Waiting until records that were sent are applied, and their lists written."""
 
-import asyncio
 import contextlib
 import math
 import time
@@ -8,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from matinee.recommender.schema.errors import MatineeError
+from matinee.recommender.schema.errors import MatineeError, Unavailable
 from matinee.store.database import Store
 from matinee.store.membership import reached
 from matinee.store.notices import Awaited
@@ -43,22 +42,24 @@ class Waits:
         for lane in Lane.LIVE, Lane.BULK, Lane.WITHHELD:
             if not await self._is_written(lane, [*heads[:-2], 0, heads[-1]]):
                 return False
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_INDEX_SECONDS):
-                return bool(await self._with_relays(heads, self._is_listed))
+        with contextlib.suppress(Unavailable):
+            return bool(await self._with_relays(heads, self._is_listed, _INDEX_SECONDS))
         return False
 
     async def _with_relays(
-        self, goal: list[int], is_done: Callable[[list[int]], Awaitable[bool]]
+        self,
+        goal: list[int],
+        is_done: Callable[[list[int]], Awaitable[bool]],
+        seconds: float = WAIT_SECONDS,
     ) -> list[int]:
         """Wait for these positions, and for what agents pass to each other on the way there."""
         shared = self._store.keys.shared_stream
-        await until(partial(is_done, goal), WAIT_SECONDS, _FAILURE)
+        await until(partial(is_done, goal), seconds, _FAILURE)
         for _ in range(_RELAYS):
             if (head := await self._store.changelog.head(shared)) == goal[shared]:
                 break
             goal = [*goal[:shared], head, goal[-1]]
-            await until(partial(is_done, goal), WAIT_SECONDS, _FAILURE)
+            await until(partial(is_done, goal), seconds, _FAILURE)
         return goal
 
     async def _is_listed(self, heads: list[int]) -> bool:

@@ -1,15 +1,22 @@
 """Agents that share the users out give what one process that holds them all does."""
 
+import asyncio
+import itertools
 import random
+from functools import partial
 
 import numpy as np
 import pytest
 
 from matinee.recommender.content.similar import similar
+from matinee.recommender.learning import train
 from matinee.recommender.live.partial_index import SUMMED_TOTALS, counts_of
+from matinee.recommender.schema.items import Item
 from matinee.recommender.schema.query import Query
 from matinee.recommender.schema.status import Member
+from matinee.recommender.serving.engine import Engine
 from matinee.store.partial_indexes import PartialIndex, weights
+from matinee.workers import large_change
 from matinee.workers.waiting import until
 from tests.service.support import rating, small_world
 from tests.workers.support import append, load, processes, stored_items
@@ -168,6 +175,55 @@ def test_a_small_cache_gives_the_same_lists_and_stays_small(on_store):
                 query = Query(user=user, diversity=0.5, like="m1")
                 fresh = await small.replica.serving.fresh_list(query)
                 assert {e.item: e.score for e in fresh.items} == scores(whole.recommend(query))
+
+
+def test_methods_that_compare_users_read_them_from_redis(on_store):
+    """Every item has few enough raters that all of them are read."""
+
+    @on_store
+    async def check(store):
+        rng = random.Random(0)
+        progress, _ = await store.catalogue.get([])
+        await store.catalogue.put([Item(i, year=1990 + at) for at, i in enumerate(ITEMS)], progress)
+        picks = [(user, item) for user in USERS for item in rng.sample(ITEMS, 12)]
+        await append(store, [rating(*pick, rng.randint(1, 5), 1e9) for pick in picks])
+        async with processes(store, methods=["user-knn", "item-knn"]) as start:
+            api, agents = await start("api"), [await start("agents"), await start("agents")]
+            await api.balanced(agents)
+            serving = api.replica.serving
+            whole = (await load(store, methods=["user-knn", "item-knn"])).serving
+            model = train(whole.state, None).model
+            ours, theirs = (Engine(own.state, own.content, model) for own in (serving, whole))
+            for user in USERS[:5]:
+                for method in "user-knn", "item-knn", "user-item-knn":
+                    query = Query(user=user, method=method, like="m0")
+                    found = await serving.answer(partial(ours.recommend, query), [user])
+                    assert found.items
+                    assert {e.item: e.score for e in found.items} == scores(theirs.recommend(query))
+                found = await serving.answer(partial(ours.predict, user, "m1", "user-knn"), [user])
+                assert found.rating == pytest.approx(theirs.predict(user, "m1", "user-knn").rating)
+                assert not found.fallback
+
+
+def test_bulk_lists_are_written_while_bulk_records_keep_coming(on_store, monkeypatch):
+    monkeypatch.setattr(large_change, "_ARRIVAL_SECONDS", 0.5)
+
+    @on_store
+    async def check(store):
+        async with processes(store) as start:
+            agents, batches = [await start("agents"), await start("agents")], itertools.count()
+            await agents[0].balanced(agents)
+
+            async def send_and_look():
+                batch = next(batches)
+                await append(store, [rating(f"{batch}-{n}", n % 9, 4, 1e9) for n in range(20)])
+                keys = [b"%s0-%d" % (store.keys.user_lists, n) for n in range(20)]
+                await asyncio.sleep(0.01)
+                return all(await store.lists.read(keys)) or batch == 3000
+
+            while not await send_and_look():
+                pass
+            assert next(batches) <= 3000
 
 
 def test_every_process_knows_who_has_reached_the_history_limit(on_store):
