@@ -66,6 +66,8 @@ class Refresher:
         self._lists_per_second = dict.fromkeys(Lane, _FEWEST_LISTS / _SHORT_TURN_SECONDS)
         self._collected = 0
         self._merges = -1
+        # Seconds: the processor time of the present turn, and the rest of a turn lately.
+        self._worked = self._waited = 0.0
         self._collect(inherited=True)
         self._scheduler.advance(serving.positions)
 
@@ -103,6 +105,10 @@ class Refresher:
         if lane in _HELD_BY_BACKLOG:
             backlog.note_lists(started)
         await self._mark()
+        if self._worked:
+            waited = max(0.0, time.monotonic() - started - self._worked)
+            self._waited += (min(waited, 4 * _LONG_TURN_SECONDS) - self._waited) / 8
+        self._worked = 0.0
         if self._large_change.has_ended():
             release_memory()
         if lane is None:
@@ -149,12 +155,13 @@ class Refresher:
 
     async def _turn(self, lane: Lane, short: bool) -> None:
         self._writer.turns += 1
-        fitting = self._lists_per_second[lane] * (
-            _SHORT_TURN_SECONDS if short else _LONG_TURN_SECONDS
-        )
+        # On a busy machine each turn waits for Redis and the event loop far longer than it works.
+        seconds = max(_SHORT_TURN_SECONDS, self._waited / 2) if short else math.inf
+        fitting = self._lists_per_second[lane] * min(seconds, _LONG_TURN_SECONDS)
         size = min(max(round(fitting), _FEWEST_LISTS), _MOST_LISTS)
         if lane == Lane.LIVE:
-            await self._write(lane, self._scheduler.pop(lane, _LIVE_LISTS), _LIVE_LISTS)
+            size = max(size, _LIVE_LISTS)
+            await self._write(lane, self._scheduler.pop(lane, size), size)
         elif lane == Lane.SEARCH:
             await self._search_on()
         elif lane == Lane.SWEEP:
@@ -202,6 +209,7 @@ class Refresher:
         self._writer.written += lists.lists
         if self.index.writer and (lists.rows or lists.blocks):
             seconds += await self.index.writer.write(lists)
+        self._worked = seconds
         if len(lists) >= size:
             self._lists_per_second[lane] = size / max(seconds, 1e-6)
         await self._writer.compactor.compact(self.serving, list(lists.users))
