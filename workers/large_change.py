@@ -7,10 +7,10 @@ from matinee.workers.backlog import Backlog
 from matinee.workers.scheduler import Lane, RefreshScheduler
 from matinee.workers.serving_state import ServingState
 
-# So many users change the rows enough to matter.
-_LARGE_SHARE = 0.05
+# It is large if so many of the users wait, for so many of the events, as that changes the rows.
+_USERS_SHARE, _EVENTS_SHARE = 0.05, 0.2
 # Bulk records that come for longer than this, and make no backlog, are a site's steady traffic.
-_ARRIVAL_SECONDS, _QUIET_SECONDS = 10, 1
+_ARRIVAL_SECONDS, _QUIET_SECONDS = 3, 1
 
 
 class LargeChange:
@@ -23,25 +23,27 @@ class LargeChange:
         self._scheduler, self._backlog = scheduler, backlog
         # When it became large, and when it last grew.
         self._began: float | None = None
-        self._grew = 0.0
+        self._grew, self._events = 0.0, 0
         self._waits = False
         # The shards' streams' heads when it was first asked, and then the shared stream's.
         self._heads: list[int] | None = None
         self._shared_head: int | None = None
 
-    def note(self) -> None:
-        """Users' lists have been queued in bulk."""
-        self._grew = time.monotonic()
-        if self._began is None and self._is_large():
+    def note(self, events: int) -> None:
+        """Users' lists have been queued in bulk, for so many events."""
+        self._grew, self._events = time.monotonic(), self._events + events
+        is_large = self._events > _EVENTS_SHARE * self._serving.state.own.totals["events"]
+        if self._began is None and is_large and self._many_wait():
             self._began = self._grew
         if self._is_arriving():
             self._waits, self._heads, self._shared_head = True, None, None
 
     def has_ended(self) -> bool:
         """True once for each."""
-        if ended := self._began is not None and not self._is_large():
-            self._began = None
-        return ended
+        if self._many_wait():
+            return False
+        began, self._began, self._events = self._began, None, 0
+        return began is not None
 
     @property
     def holds_sweep(self) -> bool:
@@ -61,9 +63,9 @@ class LargeChange:
             self._waits = self._serving.positions[store.keys.shared_stream] < self._shared_head
         return not index or (index.covers_all and not self._waits)
 
-    def _is_large(self) -> bool:
+    def _many_wait(self) -> bool:
         users = self._serving.state.own.totals["users"]
-        return bool(self._scheduler.waiting(Lane.BULK) > _LARGE_SHARE * users)
+        return bool(self._scheduler.waiting(Lane.BULK) > _USERS_SHARE * users)
 
     def _is_arriving(self) -> bool:
         if self._began is None:

@@ -151,7 +151,7 @@ class Refresher:
         if lane == Lane.LIVE and len(touch.users):
             self._writer.backlog.note_live()
         if lane == Lane.BULK and lists.users:
-            self._large_change.note()
+            self._large_change.note(len(touch.counted))
 
     async def _turn(self, lane: Lane, short: bool) -> None:
         self._writer.turns += 1
