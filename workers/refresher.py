@@ -155,8 +155,9 @@ class Refresher:
 
     async def _turn(self, lane: Lane, short: bool) -> None:
         self._writer.turns += 1
-        # On a busy machine each turn waits for Redis and the event loop far longer than it works.
-        seconds = max(_SHORT_TURN_SECONDS, self._waited / 2) if short else math.inf
+        # On a busy machine, a short turn would mostly wait for Redis and the event loop.
+        overhead = 0 if lane == Lane.SWEEP else self._waited
+        seconds = max(_SHORT_TURN_SECONDS, 2 * overhead) if short else math.inf
         fitting = self._lists_per_second[lane] * min(seconds, _LONG_TURN_SECONDS)
         size = min(max(round(fitting), _FEWEST_LISTS), _MOST_LISTS)
         if lane == Lane.LIVE:
