@@ -104,7 +104,7 @@ def test_the_compose_services_work_together(kafka, redis_url, namespace, produce
 def test_the_docs_name_only_tests_and_pages_that_exist():
     named = re.findall(r"`(\S+\.py)` \| `(test_\w+)`", documented("guarantees"))
     assert len(named) > 20
-    assert [t for file, t in named if f"def {t}(" not in (ROOT / "tests" / file).read_text()] == []
+    assert [t for file, t in named if f"def {t}(" not in (ROOT / file).read_text()] == []
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
         assert [link for link in links if not (page.parent / link).exists()] == [], page
