@@ -21,7 +21,7 @@ class ItemFacts:
 
     def __init__(self, content: ContentIndex) -> None:
         self._content = content
-        self._edits = self._merges = self._summings = -1
+        self._edits = self._merges = self._summings = self._events = -1
         self._fields: list[str] = []
         self.facts = np.zeros((1, 2), np.float32)
         self.new_items = np.zeros(0, np.int32)
@@ -33,10 +33,13 @@ class ItemFacts:
             self._find_new_items()
         elif state.merges != self._merges and (
             state.totals["summings"] != self._summings
+            # A removal can make an item new again.
+            or state.totals["events"] < self._events
             or (state.item_stats["trusted_count"][self.new_items] > _NEXT_TO_NO_USERS).any()
         ):
             self._find_new_items()
         self._edits, self._merges = state.edits, state.merges
+        self._events = int(state.totals["events"])
 
     def _read_facts(self) -> None:
         """Only those of the edited items, unless another attribute has become the first."""
