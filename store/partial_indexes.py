@@ -12,8 +12,8 @@ import msgspec
 from matinee.store.connection import Connection, script
 from matinee.store.keys import Keys
 
-# The fields of an index: this one, and these prefixes with a block's number or an item's id.
-SUMMARY, BLOCK, ROW, RATERS = b"summary", b"counts:", b"row:", b"raters:"
+# The fields of an index: this one, these prefixes with an item's id, and `block_fields`.
+SUMMARY, ROW, RATERS = b"summary", b"row:", b"raters:"
 
 _REGISTER = """#!lua flags=allow-oom
 for at = 3, #ARGV do
@@ -48,6 +48,10 @@ class PartialIndex(msgspec.Struct, frozen=True, order=True):
     number: int
     shards: frozenset[int]
     complete: bool = False
+
+
+def block_fields(blocks: Iterable[int]) -> list[bytes]:
+    return [b"counts:%d" % block for block in blocks]
 
 
 def registered(fields: Mapping[bytes, bytes]) -> list[PartialIndex]:

@@ -18,7 +18,7 @@ from matinee.recommender.live.trends import refresh_trends
 from matinee.store.connection import with_retries
 from matinee.store.database import Store
 from matinee.store.notices import Published
-from matinee.store.partial_indexes import BLOCK, RATERS, ROW, SUMMARY, PartialIndex
+from matinee.store.partial_indexes import RATERS, ROW, SUMMARY, PartialIndex, block_fields
 from matinee.workers.scheduler import Lane, ListSet
 from matinee.workers.shard_lists import Overtaken
 
@@ -95,7 +95,7 @@ class IndexWriter:
         rows, unpublished = np.fromiter(work.rows, np.int32), state.own.unpublished
         blocks = [*work.blocks.union((rows[unpublished[rows, COUNTS] > 0] // BLOCK_ITEMS).tolist())]
         ids = [state.items.ids[item].encode() for item in rows.tolist()]
-        names = [b"%s%d" % (BLOCK, block) for block in blocks]
+        names = block_fields(blocks)
         names += [prefix + item for prefix in (ROW, RATERS) for item in ids]
         values = partial_index.packed_blocks(state, blocks)
         values += partial_index.packed_rows(state, rows) + partial_index.packed_raters(state, rows)

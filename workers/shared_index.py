@@ -13,13 +13,13 @@ from matinee.recommender.live.missing import MissingPeers
 from matinee.recommender.live.partial_index import items_of_blocks
 from matinee.recommender.live.state import State
 from matinee.recommender.live.tables import NO_ROW, RECORD
+from matinee.recommender.ranking.context import NO_ITEMS
 from matinee.store.database import Store
 from matinee.store.notices import Published
-from matinee.store.partial_indexes import BLOCK, RATERS, ROW, SUMMARY, PartialIndex, weights
+from matinee.store.partial_indexes import RATERS, ROW, SUMMARY, PartialIndex, block_fields, weights
 from matinee.workers import groups
 
 _BLOCKS_AT_ONCE, _ROWS_AT_ONCE, _PEERS = 500, 200, 300
-_NO_ITEMS = np.zeros(0, np.int32)
 # An agent's lists read rows all the time, so its cache may also be as large as its profiles.
 _CACHE_BYTES_PER_EVENT = RECORD.itemsize
 
@@ -65,7 +65,7 @@ class SharedIndex:
         """Use the indexes now registered. Returns the items whose number of users that changes."""
         wanted = weights(await self._store.indexes.all())
         if self._sum and wanted == self._weights:
-            return _NO_ITEMS
+            return NO_ITEMS
         copies = {index: self._copies.get(index) or await self._loaded(index) for index in wanted}
         first, self._sum = self._sum is None, self._sum or IndexSum(self._state)
         self._copies, self._weights = copies, wanted
@@ -79,7 +79,7 @@ class SharedIndex:
         """Take in what these say has changed. Returns what `sync` does."""
         numbers = {index.number for index in self._copies}
         known = all(notice.index in numbers for notice in notices)
-        recounted = _NO_ITEMS if known else await self.sync()
+        recounted = NO_ITEMS if known else await self.sync()
         for index, copy in self._copies.items():
             if own := [notice for notice in notices if notice.index == index.number]:
                 blocks = sorted({block for notice in own for block in notice.blocks})
@@ -132,8 +132,8 @@ class SharedIndex:
         self, steady: asyncio.Lock, settle: Callable[[], Awaitable[object]]
     ) -> np.ndarray:
         """Read everything again. Returns the items that had changed, with no notice to say so."""
-        state, found = self._state, [_NO_ITEMS]
-        self._readings.append(watch := _Reading(_NO_ITEMS))
+        state, found = self._state, [NO_ITEMS]
+        self._readings.append(watch := _Reading(NO_ITEMS))
         try:
             copies, before = self._copies, self._weights
             async with steady:
@@ -146,13 +146,13 @@ class SharedIndex:
                 await settle()
         finally:
             self._readings.remove(watch)
-        announced = np.concatenate([_NO_ITEMS, *watch.changed, *watch.recounted])
-        return np.setdiff1d(suspects, announced) if before is self._weights else _NO_ITEMS
+        announced = np.concatenate([NO_ITEMS, *watch.changed, *watch.recounted])
+        return np.setdiff1d(suspects, announced) if before is self._weights else NO_ITEMS
 
     async def _changed_rows(self, items: np.ndarray) -> np.ndarray:
         state = self._state
         if not self._sum:
-            return _NO_ITEMS
+            return NO_ITEMS
         items = np.setdiff1d(items, self._sum.uncached(items)).astype(np.int32)
         old = [state.row(item) for item in items.tolist()]
         self._sum.drop_rows(items)
@@ -173,7 +173,7 @@ class SharedIndex:
         changed = []
         for start in range(0, len(blocks) or 1, _BLOCKS_AT_ONCE):
             some = blocks[start : start + _BLOCKS_AT_ONCE]
-            fields = [SUMMARY, *(b"%s%d" % (BLOCK, block) for block in some)]
+            fields = [SUMMARY, *block_fields(some)]
             ((summary, *raws),) = await self._store.indexes.read([index], fields)
             copy.put_summary(summary)
             changed.append(copy.put_blocks(some, raws))

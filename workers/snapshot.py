@@ -22,15 +22,6 @@ def empty_applier(settings: WorkerSettings, facts: StoreSchema) -> RecordApplier
     )
 
 
-async def load(store: Store, applier: RecordApplier) -> None:
-    """Apply the catalogue, and the profiles that the applier owns."""
-    await load_catalogue(store, applier.state)
-    owns = applier.owns
-    async for users in store.profiles.users():
-        wanted = [user for user in users if not owns or owns(user.decode(errors="replace"))]
-        await load_users(store, applier, wanted)
-
-
 async def load_catalogue(store: Store, state: State) -> None:
     async for items in store.catalogue.scan():
         state.put_items(items)

@@ -30,9 +30,9 @@ class Touched:
 class RecordApplier(RecordReader):
     """With `owns`, only those ids get a history. Others' records are given only for guests."""
 
-    def __init__(self, state: State, owns: Callable[[str], bool] | None = None) -> None:
+    def __init__(self, state: State) -> None:
         super().__init__(state, state.users, state.add_users)
-        self.owns = owns
+        self.owns: Callable[[str], bool] | None = None
         # For each user: about how many records are stored, and how many were when last compacted.
         self.stored = np.zeros((0, 2), np.int64)
         # How many of the ids have lost their whole profile to expiry.

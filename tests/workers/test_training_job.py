@@ -27,7 +27,9 @@ def test_a_store_within_the_bound_trains_as_if_it_were_loaded(on_store):
     async def check(store):
         await append(store, events(100))
         applier = snapshot.empty_applier(WorkerSettings(), await store.facts())
-        await snapshot.load(store, applier)
+        await snapshot.load_catalogue(store, applier.state)
+        async for page in store.profiles.users():
+            await snapshot.load_users(store, applier, page)
         outcome = await train_on(store, WorkerSettings())
         assert outcome.model.ranking_model is not DEFAULT
         assert outcome.model.to_bytes() == train(applier.state, None).model.to_bytes()

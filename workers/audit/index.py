@@ -10,7 +10,7 @@ from matinee.recommender.live import consistency, partial_index
 from matinee.recommender.live.partial_index import BLOCK_ITEMS
 from matinee.recommender.live.tables import COUNTS
 from matinee.recommender.live.tables import ROW as ROW_CHANGES
-from matinee.store.partial_indexes import BLOCK, ROW
+from matinee.store.partial_indexes import ROW, block_fields
 from matinee.workers.audit.checks import Audit, batches
 from matinee.workers.index_writer import IndexWriter
 from matinee.workers.row_refresh import RowRefresher
@@ -59,7 +59,7 @@ async def _check_blocks(audit: Audit, writer: IndexWriter, blocks: list[int]) ->
     state = audit.serving.state
     right = partial_index.packed_blocks(state, blocks)
     waiting = {*(np.flatnonzero(state.own.unpublished[:, COUNTS]) // BLOCK_ITEMS).tolist()}
-    found = await _published(audit, writer, [b"%s%d" % (BLOCK, block) for block in blocks])
+    found = await _published(audit, writer, block_fields(blocks))
     for block, own, stored in zip(blocks, right, found, strict=True):
         if block not in waiting and own != stored:
             ids = msgspec.msgpack.decode(own, type=partial_index.Block).ids if own else []
