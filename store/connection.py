@@ -161,22 +161,26 @@ class Connection:
     async def listen(self, channel: str) -> AsyncIterator[bytes]:
         """The messages on a channel, for ever. Those sent during an outage are missed."""
         while True:
-            try:
+            with contextlib.suppress(Unavailable):
                 async with self._seed.pubsub(ignore_subscribe_messages=True) as subscription:
-                    await subscription.subscribe(channel)
+                    await self._translating(subscription.subscribe(channel))
                     while True:
-                        if message := await subscription.get_message(timeout=10):
+                        if message := await self._translating(subscription.get_message(timeout=10)):
                             yield message["data"]
-            except (*_TRANSIENT, exceptions.RedisError) as error:
-                if not isinstance(problem := self._translated(error), Unavailable):
-                    raise problem from None
-                await asyncio.sleep(0.5)
+            await asyncio.sleep(0.5)
 
     async def _translating(self, operation: Awaitable[T]) -> T:
+        task = asyncio.current_task()
+        assert task
+        cancellations = task.cancelling()
         try:
             return await operation
         except (*_TRANSIENT, exceptions.RedisError) as error:
             raise self._translated(error) from None
+        finally:
+            # The client sends through `wait_for`, which can lose a cancellation in Python 3.11.
+            if task.cancelling() > cancellations:
+                raise asyncio.CancelledError
 
     def _translated(self, error: Exception) -> MatineeError:
         if isinstance(error, _REFUSED):

@@ -58,9 +58,9 @@ async def running(*workers):
 
 
 async def cancel(tasks):
-    # The Redis client can swallow a cancellation.
-    while [task for task in tasks if task.cancel()]:
-        await asyncio.sleep(0.01)
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
 
 
 class Process:
