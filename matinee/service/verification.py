@@ -20,7 +20,6 @@ from matinee.streams.spill import Spill
 from matinee.streams.validator import EventValidator
 from matinee.workers import groups
 from matinee.workers.audit.auditor import Auditor
-from matinee.workers.groups import Group
 from matinee.workers.replica import Replica
 
 _SHOWN = 1000
@@ -125,10 +124,9 @@ class _LogComparison:
                 continue
             if readable := user not in group.damaged:
                 own += self._beyond_the_replay(PackedProfile(stored), cutoff)
-            records = group.compacted(user.decode(), own)
-            if readable and _holds(group, user, group.compacted(user.decode(), stored), records):
+            if readable and group.has_all_of(user.decode(), stored, own):
                 continue
-            right = b"".join(records)
+            right = b"".join(group.compacted(user.decode(), own))
             if stored or not self._is_expired_guest(user, right):
                 differing.append((user, stored, right))
         return differing
@@ -157,11 +155,3 @@ class _LogComparison:
             for name, item in right.items()
             if name not in stored or stored[name].visible() != item.visible()
         ]
-
-
-def _holds(group: Group, user: bytes, stored: list[bytes], right: list[bytes]) -> bool:
-    """A guest's events may have been erased with one account before a merge into the next."""
-    number = group.users.numbers.get(user.decode(), -1)
-    if len(group.identities.merges.get(number, ())) > 1 and group.is_forgotten(number):
-        return set(stored) <= set(right)
-    return stored == right

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from matinee.recommender.live import codec
-from matinee.recommender.live.reader import RecordReader
+from matinee.recommender.live.reader import ORDER, RecordReader
 from matinee.recommender.live.state import State
 from matinee.recommender.live.tables import FORGET_RANK, MERGE_RANK, RECORD, UNRATE_RANK
 from matinee.recommender.numeric.arrays import with_room
@@ -104,11 +104,11 @@ class RecordApplier(RecordReader):
             outdated |= np.array([self.is_forgotten(user) for user in users.tolist()], bool)
         return users[outdated].tolist()
 
-    def packed_profile(self, user: int) -> bytes:
-        """What this copy holds for the user, as the store would hold it."""
-        parts = []
+    def packed_profile(self, user: int, of_guests: bytes) -> bytes:
+        """What this copy holds for the user, less that bundle, as the store would hold it."""
+        parts, theirs = [], set(codec.Unpacked(of_guests).headers[ORDER].tolist())
         for record in self.state.events([user], whole=True)[1]:
-            if record["time"] >= 0:
+            if record["time"] >= 0 and record[ORDER].item() not in theirs:
                 forget = record["rank"] == FORGET_RANK
                 about = b"" if forget else self.state.items.ids[record["item"]].encode()
                 fields = record[["time", "recorded", "offset", "rating", "partition"]].item()

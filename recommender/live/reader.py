@@ -80,10 +80,11 @@ class RecordReader:
         """Whether a `forget` covers any of what is sent under this id."""
         return not self.forgets.keys().isdisjoint(self.identities.with_accounts([user]))
 
-    def compacted(self, user: str, profile: bytes) -> list[bytes]:
-        """The records of a stored profile that still matter, oldest first.
+    def compacted(self, user: str, profile: bytes, more_merges: bool = True) -> list[bytes]:
+        """The records of a stored profile that still matter, or would after `more_merges`.
 
-        For a guest, the merges and forgets of all their accounts must have been noted.
+        The oldest comes first. For a guest, the merges and forgets of all their accounts must have
+        been noted.
         """
         bundle = codec.bundle([(b"", profile)])
         unpacked = codec.Unpacked(bundle)
@@ -97,7 +98,8 @@ class RecordReader:
             kept[:] = [a > self.forgets.get(b[0], ()) for a, b in zip(orders, routes, strict=True)]
             # Events on either side of a merge do not replace one another: the next merge may give
             # the later one to another account.
-            records["item"] = IdIndex().add(list(map(str, zip(routes, unpacked.ids, strict=True))))
+            keys = routes if more_merges else [route[:1] for route in routes]
+            records["item"] = IdIndex().add(list(map(str, zip(keys, unpacked.ids, strict=True))))
         kept &= profiles.resolve(records, np.full(len(records), -1, np.int32)) != profiles.DROPPED
         oldest_first = np.lexsort([records[field] for field in reversed(ORDER)])
         ranks = records["rank"][oldest_first]
@@ -111,6 +113,19 @@ class RecordReader:
         rows = oldest_first[kept[oldest_first]]
         spans = zip(unpacked.starts[rows].tolist(), unpacked.ends[rows].tolist(), strict=True)
         return [bundle[start:end] for start, end in spans]
+
+    def has_all_of(self, user: str, stored: bytes, sent: bytes) -> bool:
+        """Whether a profile is what compaction could leave of the records that were sent.
+
+        It may have been compacted before a late merge came, when fewer of its records mattered.
+        """
+        kept, wanted = (self.compacted(user, own, more_merges=False) for own in (stored, sent))
+        number, identities = self.users.numbers.get(user, -1), self.identities
+        merges = sum(len(identities.merges.get(u, ())) for u in identities.with_accounts([number]))
+        # Events may have been erased with one account before a merge into the next.
+        if merges > 1 and self.is_forgotten(number):
+            return set(kept) <= set(self.compacted(user, sent))
+        return kept == wanted
 
     def _records(self, unpacked: codec.Unpacked) -> np.ndarray:
         types = self.state.event_types

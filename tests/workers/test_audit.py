@@ -74,6 +74,17 @@ def test_damage_to_the_store_is_found_and_repaired(on_store):
         assert set(await stored_items(store, "u1")) == {"m1", "m2"}
 
 
+def test_a_repaired_account_gets_no_copy_of_its_guests_events(on_store):
+    @on_store
+    async def check(store):
+        await append(store, [rating("g", "m9"), {"type": "merge", "from": "g", "user": "u1"}])
+        async with two_agents(store) as (api, _):
+            await replace_profile(store, b"junk")
+            assert (await api.auditor.audit(repair=True)).found
+            assert (await api.auditor.audit(repair=False)).differences == []
+        assert set(await stored_items(store, "u1")) == {"m1", "m2", "g"}
+
+
 def test_damage_to_what_processes_have_derived_is_found(on_store):
     @on_store
     async def check(store):

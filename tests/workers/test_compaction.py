@@ -1,12 +1,22 @@
 """Removing superseded and forgotten records from stored profiles, and expiring guests."""
 
+from collections import defaultdict
+from random import Random
 from types import SimpleNamespace
 
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dev.faults.households import household
+from matinee.recommender.live.state import State
+from matinee.recommender.schema.config import ModelConfig
+from matinee.recommender.schema.events import DEFAULT_SCALE
 from matinee.streams.clock import now_ms
 from matinee.workers.compaction import Compactor
+from matinee.workers.groups import Group
 from matinee.workers.guest_expiry import GuestExpiry
 from tests.service.support import rating
-from tests.workers.support import append, load, stored_items
+from tests.workers.support import append, load, pack, stored_items
 
 HOUR_MS = 3_600_000
 
@@ -38,6 +48,32 @@ def test_a_forget_leaves_itself_and_later_events(on_store):
         await append(store, [rating("u", "old", 4, 1e9), forget, rating("u", "new", 4, 1e9 + 2)])
         assert (await compact(store)).erased == await store.changelog.heads()
         assert await stored_items(store, "u") == ["", "new"]
+
+
+@settings(max_examples=100)
+@given(st.integers(0, 10**6))
+def test_compacting_before_a_late_merge_is_no_difference_from_the_topic(seed):
+    state, stored, sent = (
+        State(ModelConfig(), DEFAULT_SCALE),
+        defaultdict(bytes),
+        defaultdict(bytes),
+    )
+
+    def read():
+        group = Group(state)
+        group.add(list(stored.items()))
+        return group
+
+    for event in household(Random(seed), 100, 1_600_000_000_000):
+        ((user, record),) = pack([event]).profiles.items()
+        stored[user] += record
+        sent[user] += record
+        stored[user] = b"".join(read().compacted(user.decode(), stored[user]))
+    group = read()
+    for user, records in sent.items():
+        assert group.has_all_of(user.decode(), stored[user], records)
+        lacking = b"".join(group.compacted(user.decode(), stored[user])[:-1])
+        assert not stored[user] or not group.has_all_of(user.decode(), stored[user], lacking)
 
 
 async def expire(store, shards=(0, 1)):

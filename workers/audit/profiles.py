@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from matinee.recommender.live.codec import bundle
 from matinee.recommender.live.tables import NO_EVENTS
 from matinee.workers import groups
 from matinee.workers.audit.checks import Audit, batches
@@ -72,12 +73,17 @@ async def _put_back(audit: Audit, damaged: list[bytes], differing: list[bytes]) 
     """What only memory still has."""
     profiles, applier = audit.store.profiles, audit.serving.applier
 
-    def held(user: bytes) -> bytes:
-        number = applier.users.numbers.get(user.decode(errors="replace"))
-        return b"" if number is None else applier.packed_profile(number)
+    async def held(user: bytes) -> bytes:
+        if (number := applier.users.numbers.get(user.decode(errors="replace"))) is None:
+            return b""
+        # A copy of a guest's event in the account's profile would outlive the guest's `forget`.
+        guests = applier.identities.with_guests([number]) - {number}
+        stored = await profiles.get([applier.users.ids[guest].encode() for guest in guests])
+        return applier.packed_profile(number, bundle(applier.readable(stored)))
 
     for users in batches(damaged):
-        await profiles.rewrite([(user, old, held(user)) for user, old in await profiles.get(users)])
+        stored = await profiles.get(users)
+        await profiles.rewrite([(user, old, await held(user)) for user, old in stored])
     # Merging is idempotent, so adding the served records can only bring back lost ones.
     for users in batches(differing):
-        await profiles.append({user: own for user in users if (own := held(user))}, records=0)
+        await profiles.append({user: own for user in users if (own := await held(user))}, records=0)
