@@ -11,6 +11,7 @@ from itertools import count, islice
 import numpy as np
 import redis
 from confluent_kafka import Producer
+from prometheus_client.parser import text_string_to_metric_families
 
 from bench.figures import heading, percentiles, row, seconds_of
 from bench.workload import synthetic
@@ -18,7 +19,7 @@ from dev.kafka import throwaway_kafka
 from dev.redis import throwaway_redis
 from dev.service import Service
 
-PARTS = ["hides", "catalogue", "import"]
+PARTS = ["hides", "sweep", "catalogue", "import"]
 _ITEMS, _RATINGS_PER_USER, _AT_ONCE = 10_000, 3, 20_000
 _PAUSE_SECONDS, _GIVE_UP_SECONDS = 0.05, 60
 _names = (f"live{number}" for number in count())
@@ -101,7 +102,6 @@ def _populate(service: Service, users: int) -> None:
 
 
 def hides(service: Service, users: int, seconds: int) -> None:
-    _populate(service, users)
     probe = Probe(service, wait=False)
     quiet = probe.during(seconds)
 
@@ -116,6 +116,19 @@ def hides(service: Service, users: int, seconds: int) -> None:
     what = f"A rating's list beside one hide a second, {users:,} users"
     row(what, probe.beside(keep_hiding), f"no hides: {quiet}")
     row("One more hide, with `wait=true`", f"{seconds_of(lambda: hide(99, wait=True)):.2f} s")
+
+
+def sweep(service: Service, users: int, seconds: int) -> None:
+    """The pace of the pass over all lists that follows the import."""
+
+    def written() -> float:
+        families = text_string_to_metric_families(service.http.get("/metrics").text)
+        return next(own for own in families if own.name == "matinee_lists_written").samples[0].value
+
+    before = written()
+    time.sleep(seconds)
+    pace = f"{seconds / (written() - before) * 1000:.2f} ms"
+    row(f"The sweep's time for each list, {users:,} users", pace, "the stated bound: 2 ms")
 
 
 def catalogue(service: Service, items: int, seconds: int) -> None:
@@ -165,9 +178,13 @@ def main() -> None:
                 yield service
 
         heading(f"Live ratings beside background work, {'on Kafka' if servers else 'embedded'}")
-        for users in options.users if "hides" in options.parts else ():
+        for users in options.users if {"hides", "sweep"} & {*options.parts} else ():
             with fresh() as service:
-                hides(service, users, options.seconds)
+                _populate(service, users)
+                if "sweep" in options.parts:
+                    sweep(service, users, options.seconds)
+                if "hides" in options.parts:
+                    hides(service, users, options.seconds)
         if "catalogue" in options.parts:
             with fresh() as service:
                 catalogue(service, options.items, options.seconds)

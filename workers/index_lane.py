@@ -53,6 +53,6 @@ class IndexLane:
             return _BLOCKED_SECONDS
         if (seconds := writer.wait()) == 0:
             scheduler.add(Lane.INDEX, writer.start_round(self._backlog.has_live_traffic), math.inf)
-        if not seconds:
+        if not seconds or not writer.lacks_events():
             scheduler.advance_index(self._serving.positions)
         return seconds

@@ -22,7 +22,8 @@ from matinee.store.partial_indexes import RATERS, ROW, SUMMARY, PartialIndex, bl
 from matinee.workers.scheduler import Lane, ListSet
 from matinee.workers.shard_lists import Overtaken
 
-_ROUND_SECONDS = 0.25
+# After a round comes a pause this many times as long as its work, within these bounds.
+_PAUSE_PER_SECOND, _LEAST_PAUSE_SECONDS, _ROUND_SECONDS = 40, 0.01, 0.25
 # One event changes the rows of up to `window` earlier items a little. Beside live traffic, only so
 # many of those are published, the most changed first. One that waits gains this much each round.
 _ROWS_PER_SECOND, _MOST_SAVED_ROWS, _GAIN = 400, 2000, 1.1
@@ -41,6 +42,8 @@ class IndexWriter:
         self._looked_at: tuple[int, int] | None = None
         self._summarised: tuple[int, int] | None = None
         self._round_at, self._saved_rows = 0.0, float(_MOST_SAVED_ROWS)
+        # The processor time of the last round, and `State.merges` when no counts last waited.
+        self._spent, self._merges = 0.0, -1
         self._writing: asyncio.Task[None] | None = None
         state.own.unpublished[:] = (state.own.items["count"] > 0)[:, None]
 
@@ -53,15 +56,28 @@ class IndexWriter:
         state = self._state
         if self._looked_at == (version := (state.merges, state.recomputations)):
             return None
-        if not (touched := any(self._touched.values())):
-            refresh_trends(state.own.tables)
-        if touched or state.own.unpublished.max(initial=0):
-            return max(0.0, self._round_at + _ROUND_SECONDS - time.monotonic())
-        self._looked_at = version
-        return None
+        if self.lacks_events():
+            pause = min(max(_PAUSE_PER_SECOND * self._spent, _LEAST_PAUSE_SECONDS), _ROUND_SECONDS)
+        elif state.own.unpublished.max(initial=0):
+            pause = _ROUND_SECONDS
+        else:
+            self._looked_at = version
+            return None
+        return max(0.0, self._round_at + pause - time.monotonic())
+
+    def lacks_events(self) -> bool:
+        """Whether more waits than the rows that earlier rounds have put off."""
+        if any(self._touched.values()):
+            return True
+        if self._merges != self._state.merges:
+            refresh_trends(self._state.own.tables)
+            if self._state.own.unpublished[:, COUNTS].any():
+                return True
+            self._merges = self._state.merges
+        return False
 
     def start_round(self, beside_live_traffic: bool) -> ListSet:
-        own, now = self._state.own, time.monotonic()
+        own, now, started = self._state.own, time.monotonic(), time.thread_time()
         refresh_trends(own.tables)
         self._saved_rows += (now - self._round_at) * _ROWS_PER_SECOND
         self._round_at, self._saved_rows = now, min(self._saved_rows, _MOST_SAVED_ROWS)
@@ -74,6 +90,7 @@ class IndexWriter:
             self._saved_rows -= len(rows)
         self._has_started = True
         counted = np.flatnonzero(own.unpublished[: len(self._state.items), COUNTS])
+        self._spent = time.thread_time() - started
         return ListSet(
             rows=set(rows.tolist()).union(*self._touched.values()),
             blocks=set((counted // BLOCK_ITEMS).tolist()),
@@ -105,7 +122,8 @@ class IndexWriter:
         fields = dict(zip(names, values, strict=True)) | self._changed_summary()
         notice = Published(self.index.number, blocks, rows.tolist(), self._take_touched(work.rows))
         self._writing = asyncio.create_task(with_retries(partial(self._write, fields, notice)))
-        return time.thread_time() - started
+        self._spent += (seconds := time.thread_time() - started)
+        return seconds
 
     async def flush(self) -> None:
         """Wait until all that was written is stored."""
