@@ -3,6 +3,7 @@
   speed       Each interface beside its baselines (the default when only options are given)
   quality     The lists beside other libraries', on the same probes
   replay      The same probes through a running service's HTTP calls
+  baskets     Households' next baskets, beside what they have bought most often
   predictors  The rating predictors beside Surprise called directly
   extremes    Everyone else's waiting times beside one huge user and one huge item
   live        A live rating beside hides, a large catalogue load and an import
@@ -13,7 +14,7 @@ With no arguments it runs speed, then quality. Each takes --help."""
 import importlib
 import sys
 
-NAMES = ("speed", "quality", "replay", "predictors", "extremes", "live", "scale")
+NAMES = ("speed", "quality", "replay", "baskets", "predictors", "extremes", "live", "scale")
 
 arguments = sys.argv[1:]
 if arguments in (["-h"], ["--help"]):

@@ -26,7 +26,7 @@ from matinee import upload
 from matinee.client import CommandClient
 from matinee.files import FileOptions, read_events
 from matinee.recommender.evaluation.protocol import RETRAINS, Protocol
-from matinee.recommender.learning.validation import TOP, gains
+from matinee.recommender.learning.validation import TOP, ndcg
 from matinee.recommender.schema.event_table import EventTable
 from matinee.recommender.schema.events import COMMANDS, LIKED_WEIGHT
 
@@ -136,10 +136,8 @@ def _lists(api: Service, users: list[str], repeats: list[bytes]) -> dict[str, li
 
 
 def _ndcg(found: dict, answers: list[str]) -> float:
-    def gain(items: list[str]) -> float:
-        return gains(np.array([items[:TOP]], str), np.array(answers)).sum()
-
-    return gain([entry["item"] for entry in found["items"]]) / gain(answers)
+    items = [entry["item"] for entry in found["items"]] + [""] * TOP
+    return ndcg(np.array([items[:TOP]]), [np.array(answers)])[0]
 
 
 def _report(name: str, kind: str, users: np.ndarray, own: np.ndarray, lone: np.ndarray) -> None:

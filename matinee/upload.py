@@ -28,7 +28,8 @@ def send_lines(
             if not sent:
                 raise
             raise MatineeError(
-                f"{error}. The first {sent:,} records were taken; sending them all again is safe"
+                f"{error}. The first {sent:,} records were taken; sending them all again is safe,"
+                " though an event with no time then counts as a repeat"
             ) from None
         sent += len(batch)
         advance(len(batch))
@@ -53,5 +54,7 @@ def event_lines(events: EventTable, scale: Scale) -> Iterator[bytes]:
             "timestamp": pl.Series(events.time[rows]).replace(NO_TIME, None) / 1000,
             "type": types.gather(events.type[rows]),
         }
+        if events.count is not None:
+            columns["count"] = pl.Series(events.count[rows]).replace(1, None)
         used = {name: own for name, own in columns.items() if own.null_count() < len(own)}
         yield from pl.DataFrame(used).write_ndjson().encode().splitlines()

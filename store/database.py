@@ -11,6 +11,7 @@ from matinee.store.audits import Audits
 from matinee.store.catalogue import Catalogue
 from matinee.store.changelog import Changelog
 from matinee.store.connection import Connection, script
+from matinee.store.embedded_texts import EmbeddedTexts
 from matinee.store.expiry import Expiry
 from matinee.store.fence import RESHARDED, stamp_streams
 from matinee.store.keys import Keys
@@ -64,6 +65,7 @@ class Store:
         self.changelog = Changelog(redis, keys)
         self.profiles = ProfileStore(redis, keys, self.changelog)
         self.catalogue = Catalogue(redis, keys, self.changelog)
+        self.embedded_texts = EmbeddedTexts(redis, keys)
         self.expiry = Expiry(redis, keys, self.changelog)
         self.indexes = PartialIndexes(redis, keys)
         self.lists = Lists(redis, keys)

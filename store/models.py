@@ -66,6 +66,8 @@ class Report(msgspec.Struct):
     settings: str = ""
     scores: dict[str, float | None] = {}
     signals: dict[str, float] = {}
+    # What each event type's weight is multiplied by in a seed.
+    types: dict[str, float] = {}
     version: int = 0
     in_use: bool = False
     kept: bool = False

@@ -95,7 +95,7 @@ class Ingest:
         now = self._first_read(batch)
         undated = [record for record in batch.records if not has_own_time(record, now)]
         await self._note_undated(batch, undated, now, _CATALOGUE_STREAM)
-        patches, undecodable = read_patches(batch.records)
+        patches, undecodable = read_patches(batch.records, self._validator.rules.upgraded)
         ids = list({str(patch.item) for _, patch in patches})
         while True:
             progress, items = await self._store.catalogue.get(ids)

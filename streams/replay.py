@@ -46,7 +46,7 @@ class TopicReplay:
         await self.spill.finish()
         async for records in broker.read(items):
             times.restore(topics.items, records)
-            apply_patches(self.items, read_patches(records)[0], now)
+            apply_patches(self.items, read_patches(records, self._rules.upgraded)[0], now)
 
     async def _skip_over_the_limit(self) -> None:
         """The one kind of refusal that a record alone does not show."""

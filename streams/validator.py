@@ -9,7 +9,7 @@ from matinee.recommender.live.intake import Packed, Record, Rules
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.errors import MatineeError
 from matinee.recommender.schema.events import DEFAULT_TYPES, EventType, Scale
-from matinee.store.database import Store, StoreSchema
+from matinee.store.database import FORMAT, Store, StoreSchema
 from matinee.streams.broker import Broker
 from matinee.streams.clock import now_ms
 
@@ -19,13 +19,14 @@ _COUNT_EVERY_SECONDS = 1.0
 class _Fact(msgspec.Struct, omit_defaults=True):
     """A record of the facts topic. Each type's last definition holds, and the last cutoff.
 
-    So does the first scale, until one comes that `replaces` it.
+    So does the first scale, until one comes that `replaces` it. Each `format` is noted once.
     """
 
     scale: Scale | None = None
     replaces: Scale | None = None
     types: dict[str, EventType] = {}
     cutoff: int | None = None
+    format: int = 1
 
 
 class EventValidator:
@@ -36,7 +37,7 @@ class EventValidator:
     ) -> None:
         self._store, self._broker, self._model_config = store, broker, model_config
         self._first_scale = first_scale
-        self._first_run = self._uncounted = self._logged_cutoff = 0
+        self._first_run = self._upgraded = self._uncounted = self._logged_cutoff = 0
         # Records from before this time, in ms, have expired.
         self.cutoff = 0
         self._counted_at = 0.0
@@ -46,7 +47,7 @@ class EventValidator:
     def rules(self) -> Rules:
         own = self.facts.types | self._model_config.types
         types = msgspec.structs.replace(self._model_config, types=own).event_types
-        return Rules(self.facts.scale or self._first_scale, types, self._first_run)
+        return Rules(self.facts.scale or self._first_scale, types, self._first_run, self._upgraded)
 
     async def refresh(self) -> None:
         """Read what other processes have fixed, and restore what an emptied store has lost."""
@@ -107,7 +108,7 @@ class EventValidator:
         """Publish what the topic lacks. Returns its schema, and the scales that were replaced."""
         while True:
             scale, types, first_run, replaced = None, dict[str, EventType](), None, set()
-            cutoff = 0
+            cutoff = upgraded = 0
             async for record, fact in broker.read_json(broker.topics.facts, _Fact):
                 if fact.replaces:
                     scale = None
@@ -115,14 +116,16 @@ class EventValidator:
                 scale, types = scale or fact.scale, types | fact.types
                 cutoff = cutoff if fact.cutoff is None else fact.cutoff
                 first_run = first_run or record.timestamp
+                upgraded = upgraded or record.timestamp * (fact.format == FORMAT)
             missing = _Fact(
                 None if scale else wanted.scale,
                 types={
                     name: kind for name, kind in wanted.types.items() if types.get(name) != kind
                 },
+                format=1 if upgraded else FORMAT,
             )
             if first_run and missing == _Fact():
-                self._first_run, self._logged_cutoff = first_run, cutoff
+                self._first_run, self._upgraded, self._logged_cutoff = first_run, upgraded, cutoff
                 return StoreSchema(scale, types), replaced
             await broker.publish(broker.topics.facts, [(b"", msgspec.json.encode(missing))])
 

@@ -18,6 +18,9 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
+# Tests run side by side, and BLAS's threads would only wait for each other.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 # The developer's own settings must not point a test at a service that they care about.
 for name in [name for name in os.environ if name.startswith("MATINEE_")]:
     del os.environ[name]

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from matinee.recommender.content.similar import SOURCES, similar_lists
+from matinee.recommender.ranking.similar_items import SOURCES
 from matinee.recommender.schema.query import Entry, ItemList, Query
 from matinee.store.keys import Keys
 from matinee.store.lists import Write
@@ -45,7 +45,7 @@ class ListBuilder:
             return []
         serving, ids = self._serving, self._serving.state.items.ids
         numbers, exists = np.array(items, np.int32), serving.has_list(items)
-        *columns, sources = similar_lists(serving.content, numbers, self._size)
+        *columns, sources = serving.engine.similar_lists(numbers, self._size)
         rows = zip(*(column.tolist() for column in columns), strict=True)
         return [
             self._write(
@@ -59,7 +59,8 @@ class ListBuilder:
         ]
 
     def trending(self, now: float) -> Write:
-        made = self._serving.recommend(Query(n=self._size, method="trending"))
+        """The list of a user with no history."""
+        made = self._serving.recommend(Query(n=self._size))
         made.updated = now
         return self._keys.trending, self._position(0), made
 

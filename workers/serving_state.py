@@ -53,6 +53,7 @@ class HistoryEntry(msgspec.Struct):
     type: str
     rating: float | None
     timestamp: float
+    count: int
 
 
 class ServingState:
@@ -182,6 +183,7 @@ class ServingState:
                 state.event_types.names[event["type"]],
                 None if np.isnan(event["rating"]) else float(str(event["rating"])),
                 int(event["time"]) / 1000,
+                max(1, int(event["total"])),
             )
             for event in events[::-1][:n]
         ]

@@ -31,6 +31,7 @@ class WorkerSettings(ModelConfig, frozen=True, kw_only=True):
     guest_prefix: Annotated[str, Meta(min_length=1)] = "guest-"
     guest_expiry: Positive | None = None
     retention: float | None = None
+    text_model: Annotated[str, Meta(min_length=1)] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -55,6 +55,7 @@ async def _run(job: TrainingJob) -> None:
         report.scores = {
             k: float(v) if math.isfinite(v) else None for k, v in outcome.scores.items()
         }
+        report.types = {k: v for k, v in outcome.model.worth.items() if math.isfinite(v)}
         report.signals = {
             k: float(v) for k, v in outcome.signal_weights.items() if math.isfinite(v)
         }

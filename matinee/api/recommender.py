@@ -22,7 +22,6 @@ from matinee.api.arguments import (
 )
 from matinee.api.memory_store import LocalSettings, MemoryStore
 from matinee.api.records import Sources
-from matinee.recommender.content.similar import similar
 from matinee.recommender.predictors import registry
 from matinee.recommender.schema import limits
 from matinee.recommender.schema.decoding import decode
@@ -110,9 +109,8 @@ class Recommender:
     def similar(self, item: Id, **query: Unpack[SimilarKeywords]) -> ItemList:
         """The items nearest to this one."""
         checked = decode(_SIMILAR, to_json({"item": item, **query}), limits.BODY_BYTES)
-        fields: dict[str, Any] = msgspec.structs.asdict(checked) | {"item": str(checked.item)}
         with self._lock:
-            return self._list(similar(self._store.engine.content, **fields))
+            return self._list(self._store.engine.similar(checked))
 
     def predict(
         self, user: Id | None = None, item: Id | None = None, method: str = "rsvd"

@@ -16,6 +16,7 @@ from matinee.files.scales import WIDEST_SCALE, StoreScale, infer_scale, outside
 from matinee.files.sheet import Sheet, distinct, shown
 from matinee.files.table_detection import NUMBER
 from matinee.files.times import read_times
+from matinee.recommender.schema import limits
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.event_table import EventTable
 from matinee.recommender.schema.events import DEFAULT_TYPES, RATE, UNRATE, EventType
@@ -52,7 +53,7 @@ def read_events(
     known = [*types, UNRATE]
     written = _read_types(sheet, known)
     time = read_times(sheet, _time_cells(sheet))
-    codes, rating = _read_types_and_ratings(sheet, written, types, store)
+    codes, rating, count = _read_types_and_ratings(sheet, written, types, store)
     stars, scale = sheet.cells("rating"), options.scale or (store.scale if store else None)
     sheet.flag(outside(rating, WIDEST_SCALE), "the rating {} is too large to be one", stars)
     if scale:
@@ -76,6 +77,7 @@ def read_events(
         rating[kept].astype(np.float32),
         time[kept],
         scale or infer_scale(rating[~np.isnan(rating)]),
+        count[kept] if (count > 1).any() else None,
     )
 
 
@@ -116,8 +118,8 @@ def _read_types(sheet: Sheet, known: list[str]) -> np.ndarray:
 
 def _read_types_and_ratings(
     sheet: Sheet, written: np.ndarray, types: Mapping[str, EventType], store: StoreScale | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's type and rating as they are meant, which is not always as they are written."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's type, rating and count as they are meant, which is not always as written."""
     roles, options = sheet.roles, sheet.options
     known, stars = [*types, UNRATE], sheet.cells("rating")
     takes_stars = np.array([each.weight == "rating" for each in types.values()] + [False])
@@ -140,10 +142,12 @@ def _read_types_and_ratings(
         overrides += RatingColumn(sheet, rating, store, declared, bool(unrated.any())).overrides()
     if "count" in roles:
         overrides += _read_counts(sheet, codes, unrated, ~rated & (codes != known.index(UNRATE)))
-    for rows, event_type, reason in overrides:
+    count = np.ones(len(sheet))
+    for rows, event_type, reason, counts in overrides:
+        count = count if counts is None else np.fmax(count, counts)
         codes[rows], rating[rows] = known.index(event_type) if event_type else _NO_EVENT, np.nan
         sheet.note(rows, reason, f"read as `{event_type}` events" if event_type else "left out")
-    return codes, rating
+    return codes, rating, count.round().clip(max=limits.COUNT).astype(np.uint16)
 
 
 def _read_counts(
@@ -151,8 +155,9 @@ def _read_counts(
 ) -> list[TypeOverride]:
     """What the count column says of the `counted` rows. The `untyped` ones have nothing else."""
     column, cells, options = sheet.roles["count"], sheet.cells("count"), sheet.options
-    # Only a count's sign is used, and 1,234 has the same with either decimal mark.
-    counts = np.where(counted, read_numbers(sheet, cells, "point").to_numpy(), np.nan)
+    # A count is seldom a fraction, so 1,234 is over a thousand unless the option says otherwise.
+    numbers = read_numbers(sheet, cells, options.decimal or "point")
+    counts = np.where(counted, numbers.to_numpy(), np.nan)
     unread, blank = counted & np.isnan(counts), without_blanks(cells).is_null().to_numpy()
     if not options.type:
         sheet.flag(untyped & blank, "the count is missing: fill it in, or give --type play", cells)
@@ -161,6 +166,8 @@ def _read_counts(
     if sheet.keys[column] in columns.QUANTITIES.split():
         # A shop's log gives a quantity to orders, and 0 to every view.
         counts[~untyped & ~np.isin(types, types[counts > 0])] = np.nan
+        # Twelve of something in one order are one purchase.
+        counts = counts.clip(max=1)
     return as_counts(sheet, sheet.names[column], counts, untyped)
 
 

@@ -22,7 +22,7 @@ from matinee.files.times import SERIAL_EPOCH
 from matinee.recommender.schema import limits
 from matinee.recommender.schema.decoding import decode
 from matinee.recommender.schema.errors import BadInput
-from matinee.recommender.schema.items import ItemPatch
+from matinee.recommender.schema.items import ItemPatch, is_embedding
 
 # The order of u.item's flags, after the one for "unknown".
 _GENRE_FLAGS = (
@@ -74,7 +74,7 @@ def read_items(paths: Iterable[Path | str], options: FileOptions) -> list[Record
                 try:
                     _merge(record, fields, attributes, row)
                 except BadInput as error:
-                    raise sheet.fault(row, f"`attributes`: {error}") from None
+                    raise sheet.fault(row, f"`attributes` or `vectors`: {error}") from None
     for item, record in records.items():
         try:
             _finish(record)
@@ -99,6 +99,8 @@ def _merge(record: Record, fields: Columns, attributes: Columns, row: int) -> No
         if name == "attributes":
             # A record of the items topic: its attributes are taken as they are, nulls too.
             held.update(decode(_ATTRIBUTES, value.encode()))
+        elif name == "vectors":
+            record.setdefault(name, {}).update(decode(_ATTRIBUTES, value.encode()))
         else:
             record[name] = value
 
@@ -106,6 +108,8 @@ def _merge(record: Record, fields: Columns, attributes: Columns, row: int) -> No
 def _finish(record: Record) -> None:
     attributes = record.pop("attributes")
     for name, values in attributes.items():
+        if is_embedding(name, values):
+            continue
         if isinstance(values, list) and not any(isinstance(each, list | dict) for each in values):
             attributes[name] = list(dict.fromkeys(values))
             # A popular film has more tags than an attribute may hold, so keep the commonest.
@@ -146,7 +150,9 @@ def _read_columns(sheet: Sheet) -> tuple[Columns, Columns]:
             unread = parsed.is_null() & cells.is_not_null()
             sheet.flag(unread, f"`{heading}` is {{}}, not true or false", cells)
             fields[heading] = parsed.to_list()
-        elif heading == "attributes" and sheet.cells(column).str.starts_with("{").all():
+        elif (
+            heading in ("attributes", "vectors") and sheet.cells(column).str.starts_with("{").all()
+        ):
             fields[heading] = sheet.cells(column).to_list()
         elif name and column not in released and (name == "tags" or not by_user):
             for part, values in read_attribute(sheet, column, name, split=not by_user):

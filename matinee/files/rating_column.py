@@ -26,13 +26,15 @@ class TypeOverride(NamedTuple):
     rows: np.ndarray
     type: str | None
     reason: str
+    # For every row of the sheet, if the rows have counts.
+    counts: np.ndarray | None = None
 
 
 def as_counts(sheet: Sheet, name: str, counts: np.ndarray, plays: np.ndarray) -> list[TypeOverride]:
     """Leaves out the rows counted 0 or less. `plays` marks those with no type of their own."""
     reason = f"{shown(name)} holds counts, not ratings"
     return [
-        TypeOverride(plays & (counts > 0), sheet.options.type or PLAY, reason),
+        TypeOverride(plays & (counts > 0), sheet.options.type or PLAY, reason, counts),
         TypeOverride(counts <= 0, None, f"{shown(name)} is 0 or less"),
     ]
 

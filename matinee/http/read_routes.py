@@ -1,7 +1,7 @@
 """The routes that read."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from litestar import Request, get, post
@@ -13,7 +13,6 @@ from matinee.http.access import is_read_only
 from matinee.http.bodies import body_of
 from matinee.http.parameters import Count, IdParameter, query_in_url
 from matinee.recommender.content.search import Found, find_titles
-from matinee.recommender.content.similar import similar
 from matinee.recommender.ranking.explain import without_opinions
 from matinee.recommender.schema.decoding import decode
 from matinee.recommender.schema.items import Item
@@ -134,9 +133,4 @@ async def _recommend(request: Request, serving: ServingState, query: Query) -> I
 
 
 async def _similar(serving: ServingState, query: SimilarQuery) -> ItemList:
-    names = [name.strip() for name in query.attributes if name.strip()]
-    filters: dict[str, Any] = {
-        name: getattr(query, name) for name in ("where", "exclude", "offset")
-    }
-    nearest = partial(similar, serving.content, str(query.item), query.n, query.by, names)
-    return serving.stamped(await serving.answer(partial(nearest, **filters)))
+    return serving.stamped(await serving.answer(partial(serving.engine.similar, query)))

@@ -32,7 +32,9 @@ from matinee.streams.offsets import OffsetTracker
 from matinee.streams.publishers import ChannelPublisher, KafkaPublisher, Publisher
 from matinee.streams.rescale import Rescaler
 from matinee.streams.validator import EventValidator
+from matinee.text_model import TextModel
 from matinee.workers.audit.auditor import Auditor
+from matinee.workers.embedder import Embedder
 from matinee.workers.full_users import FullUsers
 from matinee.workers.guest_expiry import GuestExpiry
 from matinee.workers.heartbeat import Heartbeat
@@ -147,6 +149,9 @@ class Components:
         if writer and (seconds := settings.guest_expiry):
             prefix, publish = settings.guest_prefix, writes.publish_events
             self.workers.append(GuestExpiry(store, replica, writer, prefix, seconds, publish).run)
+        if writer and settings.text_model:
+            model = TextModel(settings.text_model)
+            self.workers.append(Embedder(store, replica, model, writes.publish_patches).run)
 
         absent = "no agent is running to check its shards"
         wait = partial(waits.for_job, "agents", absent=absent, failure="the agents did not finish")

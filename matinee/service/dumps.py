@@ -92,18 +92,20 @@ def _events(group: Group, profiles: list[tuple[bytes, bytes]]) -> list[Event]:
     kept = [(user, b"".join(group.compacted(user.decode(), own))) for user, own in profiles]
     unpacked, types = Unpacked(bundle(kept)), group.state.event_types
     headers, events = unpacked.headers, []
-    for user, about, kind, rating, time in zip(
+    for user, about, kind, rating, time, count in zip(
         _names(unpacked.user_ids, unpacked.user),
         unpacked.ids,
         _names(types.names, types.by_code[headers["code"]]),
         # Through text, so that 4.3 stays 4.3.
         headers["rating"].astype(str).astype(float).tolist(),
         (headers["time"] / 1000).tolist(),
+        unpacked.counts.tolist(),
         strict=True,
     ):
         if kind == MERGE:
             events.append(Event(about, timestamp=time, type=kind, guest=user))
         elif kind != LINK:
             item, stars = None if kind == FORGET else about, None if math.isnan(rating) else rating
-            events.append(Event(user, item, stars, time, None if kind == RATE else kind))
+            named, times = None if kind == RATE else kind, count if count > 1 else None
+            events.append(Event(user, item, stars, time, named, count=times))
     return events

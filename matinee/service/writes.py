@@ -11,6 +11,7 @@ from matinee.recommender.live.codec import LINK, Unpacked, bundle, type_code
 from matinee.recommender.live.intake import Record, Refusal, apply_patches, read_patches
 from matinee.recommender.schema.errors import BadInput, Unavailable
 from matinee.recommender.schema.events import FORGET, MERGE, Event
+from matinee.recommender.schema.items import ItemPatch
 from matinee.service.waits import WAIT_SECONDS, Waits
 from matinee.store.database import Store
 from matinee.streams.broker import Topics
@@ -88,6 +89,10 @@ class Writes:
         """For the service's own events, which need no check."""
         records = [(str(event.user).encode(), msgspec.json.encode(event)) for event in events]
         await self._publisher.publish(self._topics.ratings, records)
+
+    async def publish_patches(self, patches: list[ItemPatch]) -> None:
+        records = [(str(patch.item).encode(), msgspec.json.encode(patch)) for patch in patches]
+        await self._publisher.publish(self._topics.items, records)
 
     async def forget(self, user: str) -> bool:
         """Returns once no process and no key holds the user's history: False if none did."""

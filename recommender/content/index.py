@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from matinee.recommender.content.embeddings import Embeddings
 from matinee.recommender.content.nearest import is_known
 from matinee.recommender.content.neighbour_cache import CACHE_RECORD
 from matinee.recommender.content.text import TITLE, is_number, split_year, title_sets, value_sets
@@ -31,6 +32,7 @@ class ContentIndex:
 
     all_values, all_titles  every value of the attributes that are sets, and every title word
     values, titles          the informative ones; `content` is the sum of the two dot products
+    embeddings              dense vectors, whose dot product is added to that if it is above 0
     numbers                 each item's numeric attributes, and its year
     names                   whole titles, for search
     neighbour_cache         each item's nearest by content, for `similar`
@@ -44,6 +46,7 @@ class ContentIndex:
         self.all_titles = AllValues(title_sets, self.weights)
         self.values = InformativeValues(self.all_values)
         self.titles = InformativeValues(self.all_titles)
+        self.embeddings = Embeddings(self.weights)
         self.names = TitleIndex(state)
         self.neighbour_cache = np.zeros(0, CACHE_RECORD)
         self._edits = 0
@@ -59,6 +62,7 @@ class ContentIndex:
             self.numbers += [_NO_NUMBERS] * (count - known)
             for index in (self.all_values, self.all_titles, self.values, self.titles):
                 index.resize(count)
+            self.embeddings.resize(count)
             for name, column in self._columns.items():
                 self._columns[name] = column = with_room(column, count)
                 column[known:count] = np.nan
@@ -67,6 +71,7 @@ class ContentIndex:
             catalogued = int(np.count_nonzero(state.item_stats["catalogued"]))
             self.values.update(state.catalogue, edited, catalogued)
             self.titles.update(state.catalogue, edited, catalogued)
+            self.embeddings.update(state.catalogue, edited.tolist())
             self._update_numbers(edited.tolist())
             self._edits = state.edits
 
@@ -115,7 +120,7 @@ class ContentIndex:
         field, others = name.casefold(), (*others, TITLE, YEAR)
         if field in others or field in self.state.former_fields:
             return field
-        known = self.all_values.fields_in_use().union(self.numeric_fields)
+        known = self.all_values.fields_in_use().union(self.numeric_fields, self.embeddings.names)
         if not known:
             return field
         listed = ", ".join(sorted(known.union(others))[:40])

@@ -10,7 +10,7 @@ from matinee.recommender.numeric.arrays import with_room
 from matinee.recommender.numeric.jit import kernel
 
 NO_CONTENT = 0  # the group with no tokens; its members are not tracked
-_BATCH = 8192
+_BATCH, _STALE_SHARE = 8192, 0.01
 _SHORT_VECTOR = 4 * ENTRY.itemsize
 
 
@@ -35,6 +35,8 @@ class InvertedIndex:
         self.field_weights = np.zeros(0)
         self._groups = {b"": NO_CONTENT}
         self._entries = self._live_entries = self._postings = 0
+        # The groups whose words are weighted, and the catalogue's size and changes since all were.
+        self._weighted_groups, self._weighted_items, self._moves = 1, 0, 0
 
     @property
     def empty(self) -> bool:
@@ -52,6 +54,16 @@ class InvertedIndex:
         """Make room for this many items."""
         self.vectors = self.vectors._replace(members=with_room(self.vectors.members, count))
 
+    def weigh_words(self, catalogued: int) -> None:
+        """Weigh the new groups' words by rarity, and all words once 1% of the items have changed.
+
+        rarity = ln((N + 1) / (n + ½)), where n of N items have the word, as in BM25.
+        """
+        first, self._weighted_groups = self._weighted_groups, len(self._groups)
+        if self._moves + abs(catalogued - self._weighted_items) > _STALE_SHARE * catalogued:
+            first, self._weighted_items, self._moves = 1, catalogued, 0
+        _weigh_words(self.vectors, first, len(self._groups), catalogued)
+
     def _is_wasteful(self, count: int) -> bool:
         """Whether the vectors that edits have left unused outweigh the rest, for so many items.
 
@@ -60,12 +72,10 @@ class InvertedIndex:
         return self._entries > 2 * self._live_entries + count
 
     def _assign(
-        self, items: np.ndarray, owners: np.ndarray, tokens: np.ndarray, fields: np.ndarray
+        self, items: np.ndarray, owners: np.ndarray, entries: np.ndarray, fields: np.ndarray
     ) -> None:
-        """Replace the items' vectors. `owners` has each token's place in `items`, in order."""
+        """Replace the items' vectors. `owners` has each ENTRY's place in `items`, in order."""
         run = runs(owners, fields)
-        entries = np.empty(len(tokens), ENTRY)
-        entries["token"] = tokens
         entries["weight"] = np.sqrt(self.field_weights[fields] / np.bincount(run)[run])
 
         lengths = np.bincount(owners, minlength=len(items))
@@ -79,6 +89,7 @@ class InvertedIndex:
             # New groups are numbered in order, so each one's first item sets a new maximum.
             first = groups > np.maximum.accumulate(np.append(known - 1, groups[:-1]))
             self._add_groups(known, lengths[first], entries[first[owners]], fields[first[owners]])
+        self._moves += int(np.count_nonzero(self.vectors.members["group"][items] != groups))
         self._live_entries += _regroup(self.vectors, items, groups)
 
     def _add_groups(
@@ -143,6 +154,34 @@ def _post(vectors: Vectors, first: int, last: int, free: int) -> None:
             posting.group, posting.weight = group, entry.weight
             token.length += 1
             token.pending -= 1
+
+
+@kernel(_nrt=False)
+def _weigh_words(vectors: Vectors, first: int, last: int, catalogued: int) -> None:
+    """For the last groups, whose postings are each token's last. A field keeps its norm."""
+    entries, tokens = vectors.entries, vectors.tokens
+    for number in range(last - 1, first - 1, -1):
+        start, stop = vectors.groups[number].start, vectors.groups[number].end
+        while start < stop:
+            end, field, old, new = start, tokens[entries[start].token].field, 0.0, 0.0
+            while end < stop and tokens[entries[end].token].field == field:
+                entry = entries[end]
+                old += entry.weight**2
+                if entry.is_word:
+                    entry.weight = np.log((catalogued + 1) / (tokens[entry.token].items + 0.5))
+                new += entry.weight**2
+                end += 1
+            for at in range(start, end):
+                token = tokens[entries[at].token]
+                token.pending += 1
+                if entries[at].is_word:
+                    entries[at].weight *= np.sqrt(old / new)
+                    posting = vectors.postings[token.start + token.length - token.pending]
+                    posting.weight = entries[at].weight
+            start = end
+    for number in range(first, last):
+        for at in range(vectors.groups[number].start, vectors.groups[number].end):
+            tokens[entries[at].token].pending = 0
 
 
 @kernel(_nrt=False)

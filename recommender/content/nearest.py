@@ -15,7 +15,7 @@ HIT = np.dtype([("score", "f8"), ("hash", "i8"), ("count", "i4"), ("item", "i4")
 NO_LIMIT = 2**62
 _POSTINGS_READ = 8192
 _ITEMS_READ = 1024
-_SMALL_GROUP = 8
+_SMALL_GROUP, _BLOOM_SIZE = 8, 4096
 STEP = 1e-9  # the least score that `rounded` keeps
 # Stands for a sum of zero, which would pass for a group not yet touched.
 _NEARLY_ZERO = 1e-200
@@ -108,6 +108,27 @@ def dot_products_with(vectors: Vectors, fields: np.ndarray, item: int) -> int:
         if entry.weight > 0 and fields[vectors.tokens[entry.token].field]:
             found = _accumulate(vectors, entry.token, entry.weight, found)
     return int(found)
+
+
+@kernel
+def dot_products_among(
+    vectors: Vectors, fields: np.ndarray, item: int, others: np.ndarray
+) -> np.ndarray:
+    """The item's with each of these. A one-hash Bloom filter skips unshared tokens."""
+    own, bloom = vector(vectors, item), np.zeros(_BLOOM_SIZE, np.uint8)
+    for entry in own:
+        bloom[entry.token & (_BLOOM_SIZE - 1)] |= fields[vectors.tokens[entry.token].field]
+    entries, totals = vectors.entries, np.zeros(len(others))
+    for index in range(len(others) if len(own) else 0):
+        group = vectors.groups[vectors.members[others[index]].group]
+        for at in range(group.start, group.end):
+            if bloom[entries[at].token & (_BLOOM_SIZE - 1)]:
+                for entry in own:
+                    if entry.token == entries[at].token:
+                        is_chosen = fields[vectors.tokens[entry.token].field]
+                        totals[index] += entry.weight * entries[at].weight * is_chosen
+                        break
+    return totals
 
 
 @kernel(_nrt=False)

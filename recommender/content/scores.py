@@ -51,7 +51,11 @@ def content_scores(content: ContentIndex, items: np.ndarray, weights: np.ndarray
     """For each item, the weighted sum of its `content` similarities to these."""
     content.refresh()
     indexes = content.values, content.titles
-    return _products(content, [(index, sum_of_items(index, items, weights)) for index in indexes])
+    scores = _products(content, [(index, sum_of_items(index, items, weights)) for index in indexes])
+    if not content.embeddings.empty:
+        rows = content.embeddings.rows[: len(scores)]
+        scores += (rows @ (weights @ rows[items]).astype(np.float32)).clip(min=0).round(6)
+    return scores
 
 
 def preference_scores(content: ContentIndex, prefer: Preferences) -> np.ndarray:

@@ -5,14 +5,22 @@ import re
 import unicodedata
 from typing import TypeGuard
 
-from matinee.recommender.schema.items import Attribute, Item, Scalar
+from matinee.recommender.schema.items import Attribute, Item, Scalar, is_embedding
 
 TITLE = "title"
-# A single string of this many words is prose. Names and categories are shorter.
-_PROSE_WORDS = 8
+# A single string of this many words, or unspaced characters, is prose. Names are shorter.
+_PROSE_WORDS, _PROSE_CHARACTERS = 8, 24
 PROSE_FIELDS = frozenset({"description", "overview", "plot", "summary", "synopsis", "tagline"})
-_WORD = re.compile(r"[^\W_]+")
-_MARKS = re.compile("[\u0300-\u036f’]")
+# Thai, Lao, Myanmar, Khmer, kana and Han, which are written with no spaces between words.
+_UNSPACED = (
+    "\u0e01-\u0e4e\u0e81-\u0ecd\u1000-\u103f\u1780-\u17d3\u3005\u3041-\u30fa\u30fc-\u30ff"
+    "\u3400-\u9fff\U00020000-\U0002ffff"
+)
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+# To `\w`, the vowel signs of those scripts and of the Indic ones are not letters.
+_WORD = re.compile(f"(?:[^\\W_]|[\u0900-\u0963\u0966-\u0df3{_UNSPACED}])+")
+_ASCII_WORD = re.compile("[a-z0-9]+")
+_MARKS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f’]")
 _YEAR = re.compile(r"\s*\((\d{4})\)\s*$")
 _STOP_TEXT = """
     a about after again against all also an and any are as at be because been before being between
@@ -25,11 +33,27 @@ _STOP_TEXT = """
 _STOP_WORDS = frozenset(_STOP_TEXT.split())
 
 
+class Words(set[str]):
+    """The value set of a title or of prose. Its members are weighted by rarity."""
+
+
 def words(text: str) -> list[str]:
-    """Without case, accents or punctuation."""
-    if not text.isascii():
-        text = _MARKS.sub("", unicodedata.normalize("NFKD", text))
-    return _WORD.findall(text.replace("'", "").casefold())
+    """Without case, accents or punctuation. Text with no spaces gives its pairs of characters."""
+    text = text.replace("'", "")
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    text = unicodedata.normalize("NFC", _MARKS.sub("", unicodedata.normalize("NFKD", text)))
+    return _WORD.findall(_UNSPACED_RUN.sub(_bigrams, text.casefold()))
+
+
+def _bigrams(run: re.Match[str]) -> str:
+    return f" {' '.join(run[0][at : at + 2] for at in range(max(1, len(run[0]) - 1)))} "
+
+
+def _is_prose(text: str) -> bool:
+    if len(text.split(maxsplit=_PROSE_WORDS)) >= _PROSE_WORDS:
+        return True
+    return not text.isascii() and sum(map(len, _UNSPACED_RUN.findall(text))) >= _PROSE_CHARACTERS
 
 
 def split_year(title: str) -> tuple[str, int | None]:
@@ -61,9 +85,7 @@ def labels(field: str, value: Attribute) -> set[str]:
     """The value set of a list, of one name, or of prose, which counts as its words."""
     if isinstance(value, list):
         found = {v.strip().casefold() if type(v) is str else label(v) for v in value}
-    elif isinstance(value, str) and (
-        field in PROSE_FIELDS or len(value.split(maxsplit=_PROSE_WORDS)) >= _PROSE_WORDS
-    ):
+    elif isinstance(value, str) and (field in PROSE_FIELDS or _is_prose(value)):
         found = _keywords(value)
     else:
         found = {label(value)}
@@ -77,15 +99,15 @@ def title_sets(item: Item) -> dict[str, set[str]]:
 
 
 def value_sets(item: Item) -> dict[str, set[str]]:
-    """Each attribute that is not a number."""
+    """Each attribute that is neither a number nor an embedding."""
     sets: dict[str, set[str]] = {}
     for name, value in item.attributes.items():
         field = name.casefold()
-        if not is_number(value) and (found := labels(field, value)):
+        if not (is_number(value) or is_embedding(name, value)) and (found := labels(field, value)):
             sets[field] = sets[field] | found if field in sets else found
     return sets
 
 
-def _keywords(text: str) -> set[str]:
+def _keywords(text: str) -> Words:
     found = set(words(text))
-    return found - _STOP_WORDS or found
+    return Words(found - _STOP_WORDS or found)

@@ -18,7 +18,8 @@ from itertools import islice
 import numpy as np
 
 from matinee.recommender.content.inverted_index import InvertedIndex, batches, runs
-from matinee.recommender.content.vectors import Vectors
+from matinee.recommender.content.text import Words
+from matinee.recommender.content.vectors import ENTRY, Vectors
 from matinee.recommender.numeric.arrays import with_room
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.schema.items import Item
@@ -101,10 +102,12 @@ class AllValues(InvertedIndex):
             for name, found in sorted(self._describe(item).items()) if item else ():
                 field = self._field(name)
                 tokens += map(self.labels[field].__getitem__, sorted(found))
-                sets += owner, field, len(found)
-        owners, fields, sizes = np.array(sets, np.int32).reshape(-1, 3).T
-        owners, fields = owners.repeat(sizes), fields.repeat(sizes)
-        self._assign(items, owners, np.array(tokens, np.int32), fields)
+                sets += owner, field, isinstance(found, Words), len(found)
+        *columns, sizes = np.array(sets, np.int32).reshape(-1, 4).T
+        entries = np.zeros(len(tokens), ENTRY)
+        owners, fields, entries["is_word"] = (column.repeat(sizes) for column in columns)
+        entries["token"] = tokens
+        self._assign(items, owners, entries, fields)
 
     def _field(self, name: str) -> int:
         if name not in self.fields:
@@ -141,6 +144,8 @@ class InformativeValues(InvertedIndex):
         affected = _items_with(source.vectors, changed[~source.is_transient(changed)])
         others = np.unique(affected[~np.isin(affected, items)])
         self._derive(np.append(items, others), count)
+        source.weigh_words(catalogued)
+        self.weigh_words(catalogued)
 
     def _find_shared(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """The tokens that one unedited item has begun or ceased to share with the edited ones."""
@@ -187,7 +192,7 @@ class InformativeValues(InvertedIndex):
             kept = ~(self.source.is_transient(tokens) | np.isin(tokens, self._common))
             kept &= self.field_weights[fields] > 0
             kept &= np.bincount(run, kept & (records["items"] > 1))[run] > 0
-            self._assign(batch, owners[kept], tokens[kept], fields[kept])
+            self._assign(batch, owners[kept], entries[kept], fields[kept])
 
 
 def _common_count(total: int) -> float:

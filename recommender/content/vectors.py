@@ -5,6 +5,8 @@ has the weight √(w/m), so the dot product of two items is
 
     Σ over attributes  w · |A ∩ B| / √(|A|·|B|)
 
+The words of a text share that weight in proportion to their rarity, and not evenly.
+
 Items with the same tokens form a group and share one vector. A catalogue of genres has a
 thousand groups or two at any size, which is what keeps postings short.
 """
@@ -15,7 +17,7 @@ import numpy as np
 
 from matinee.recommender.numeric.jit import kernel
 
-ENTRY = np.dtype([("weight", "f8"), ("token", "i4")])
+ENTRY = np.dtype([("weight", "f8"), ("token", "i4"), ("is_word", "?")])
 POSTING = np.dtype([("weight", "f8"), ("group", "i4")])
 MEMBER = np.dtype([("group", "i4"), ("next", "i4"), ("previous", "i4")])
 GROUP = np.dtype([("start", "i8"), ("end", "i8"), ("first", "i4"), ("size", "i4")])

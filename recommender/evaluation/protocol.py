@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from matinee.recommender.learning.replay import time_order
-from matinee.recommender.live.event_types import EventTypes
+from matinee.recommender.learning.tasks import Probes, Tasks, earlier_counts
+from matinee.recommender.live.state import State
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.event_table import EventTable
-from matinee.recommender.schema.events import LIKED_WEIGHT
 
 LEARNED_SHARE, RETRAINS = 0.8, 5
-_WANTED = ("like", "purchase", "play")
+NEXT, VISIT, NEWCOMER, SIMILAR = "next_pick", "return_visit", "newcomer", "similar"
+# Stands for an item that no earlier event names. No list holds it.
+UNSEEN = -2
 
 
 class Step(NamedTuple):
-    """Learn these events; then retrain, or else ask for the list of the next event's user."""
+    """Learn these events; then retrain, or else ask the probes of the next event."""
 
     learn: slice
     retrain: bool
@@ -25,63 +28,77 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Protocol:
-    """`probes` and `retrains` are positions in `events`, which are in time order.
+    """Probes and `retrains` are positions in `events`, which are in time order.
 
-    After the first 80%, every second event is a probe if it is a like, a purchase, a play or a
-    rating of at least 70% of the scale's top, and the user's first event for that item.
+    The tasks are those of `learning.tasks`, after the first 80%. Only every second event can be a
+    next pick. SIMILAR asks for the nearest to `followed`, the item of the user's previous event.
     """
 
     events: EventTable
-    probes: np.ndarray
+    # For each event: whether it is a dislike or a low rating.
+    is_low: np.ndarray
+    tasks: dict[str, Probes]
+    followed: np.ndarray
     retrains: np.ndarray
 
     @classmethod
-    def of(cls, table: EventTable) -> "Protocol":
-        events = table.take(time_order(table.time))
-        start = int(len(events) * LEARNED_SHARE)
-        wanted = np.array([name in _WANTED for name in events.type_names], bool)[events.type]
-        wanted |= (
-            EventTypes(ModelConfig().event_types, events.scale).weight_of_stars(events.rating)
-            >= LIKED_WEIGHT
+    def of(
+        cls, table: EventTable, model_config: ModelConfig | None = None, retrains: int = RETRAINS
+    ) -> "Protocol":
+        events, state = (
+            table.take(time_order(table.time)),
+            State(model_config or ModelConfig(), table.scale),
         )
-        asked = np.arange(start, len(events), 2)
-        probes = asked[(wanted & _first_of_pair(events))[asked]]
+        (users, records), types = state.records_of(events), state.event_types
+        start, end = int(len(events) * LEARNED_SHARE), len(events)
+        found = Tasks(users, records, types, start)
+        picks, followers = (
+            own.take(np.flatnonzero((own.positions - start) % 2 == 0))
+            for own in (found.next_picks(end), found.next_picks(end, of_newcomers=False))
+        )
+        visits, newcomers = found.return_visits(end), found.newcomers(end)
         return cls(
             events,
-            probes,
-            np.unique(start + (len(events) - start) * np.arange(RETRAINS) // RETRAINS),
+            records["weight"] < types.dislike_below[records["type"]],
+            {NEXT: picks, VISIT: visits, NEWCOMER: newcomers, SIMILAR: followers},
+            events.item[found.previous(followers.positions)],
+            np.unique(start + (end - start) * np.arange(retrains) // retrains),
         )
 
+    @cached_property
+    def asked(self) -> np.ndarray:
+        """The positions that have a probe of any task."""
+        return np.unique(np.concatenate([probes.positions for probes in self.tasks.values()]))
+
     def steps(self) -> Iterator[Step]:
-        """In order. The probe of a step that does not retrain is the event at `learn.stop`."""
-        stops = [(at, False) for at in self.retrains.tolist()] + [
-            (at, True) for at in self.probes.tolist()
-        ]
+        """In order. One that does not retrain is for the next of `asked`, at `learn.stop`."""
+        stops = [(at, False) for at in self.retrains.tolist()]
         learned = 0
-        for position, is_probe in sorted(stops):
+        for position, is_probe in sorted(stops + [(at, True) for at in self.asked.tolist()]):
             yield Step(slice(learned, position), not is_probe)
             learned = position
 
-    @property
-    def answers(self) -> np.ndarray:
-        """Each probe's item, or -2, which no list holds, if no earlier event names it."""
-        items = self.events.item
-        return np.where(_earlier(items)[self.probes] > 0, items[self.probes], -2)
+    def answers(self, task: str) -> list[np.ndarray]:
+        """Each probe's right items, or UNSEEN for those."""
+        items, firsts = self.events.item, np.zeros(len(self.events.item_ids), np.int64)
+        named, at = np.unique(items, return_index=True)
+        firsts[named] = at
+        return [
+            np.where(firsts[items[own]] < position, items[own], UNSEEN)
+            for position, own in zip(*self.tasks[task], strict=True)
+        ]
 
-    @property
-    def histories(self) -> np.ndarray:
+    def histories(self, task: str) -> np.ndarray:
         """For each probe, how many items its user has had before."""
-        first = _first_of_pair(self.events)
-        return _earlier(self.events.user[first])[first.cumsum()[self.probes] - 1]
+        users = self.events.user
+        is_first = earlier_counts(self.pairs) == 0
+        order = np.argsort(users, kind="stable")
+        before = np.empty(len(users), np.int64)
+        running = is_first[order].cumsum() - is_first[order]
+        before[order] = running - running[users[order].searchsorted(users[order])]
+        return before[self.tasks[task].positions]
 
-
-def _first_of_pair(events: EventTable) -> np.ndarray:
-    return _earlier(events.user.astype(np.int64) * len(events.item_ids) + events.item) == 0
-
-
-def _earlier(keys: np.ndarray) -> np.ndarray:
-    """For each position, how many earlier ones have the same key."""
-    order = np.argsort(keys, kind="stable")
-    counts = np.empty(len(keys), np.int64)
-    counts[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return counts
+    @property
+    def pairs(self) -> np.ndarray:
+        """For each event, a number for its user and item."""
+        return self.events.user.astype(np.int64) << 32 | self.events.item

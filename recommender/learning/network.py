@@ -1,6 +1,6 @@
-"""Fitting the ranking model: the softmax over each sample's columns should pick column 0.
+"""Fitting a ranking model: the softmax over each sample's columns should give those picked.
 
-    loss = −Σ weight · ln softmax(logit + offset)[0]
+    loss = −Σ target · ln softmax(logit + offset)
 
 What is fitted is a correction to the default weights that starts at zero, so little data moves it
 little.
@@ -12,43 +12,55 @@ from matinee.recommender.learning.samples import TrainingSamples
 from matinee.recommender.numeric import mlp
 from matinee.recommender.ranking import features as f
 from matinee.recommender.ranking.model import RankingModel
+from matinee.recommender.ranking.stages import FeatureSet
 
-UNITS, EPOCHS, BATCH = 48, 7, 64
-RATE, DECAY, WARMUP = 0.02, 0.5, 20
+EPOCHS, BATCH = 7, 64
+RATE, DECAY, WARMUP = 0.02, 0.25, 20
+# A model with no hidden units needs less decay.
+_LINEAR_DECAY = 0.05
 # The features that describe the user get noise, or the network would learn who is who.
-_NOISE = 0.5
+_NOISE = 0.25
 _WHITENING = 0.3
 
 
-def fit(samples: TrainingSamples) -> RankingModel:
+def fit(
+    samples: TrainingSamples, features: FeatureSet, units: int, epochs: int = EPOCHS
+) -> RankingModel:
+    defaults, first_user, _ = features
     count, columns, width = samples.x.shape
     mean, whiten = _whitening(samples.x[:: max(1, count // 2000)].reshape(-1, width))
     x = np.empty((count, columns, width), np.float32)
     for start in range(0, count, BATCH):
         x[start : start + BATCH] = (samples.x[start : start + BATCH] - mean) @ whiten
-    offsets = samples.offsets + samples.x @ f.DEFAULTS[:width]
-    weights = samples.weights / samples.weights.mean()
+    offsets = samples.offsets + samples.x @ defaults[:width]
+    targets = samples.targets / samples.targets.sum(axis=1).mean()
 
     random = np.random.default_rng(0)
-    hidden, bias = np.split(random.normal(0, width**-0.5, (width + 1, UNITS)).astype("f4"), [width])
-    linear, output = np.zeros((width, 1), np.float32), np.zeros((UNITS, 1), np.float32)
-    order = np.concatenate([random.permutation(count) for _ in range(EPOCHS)])
+    hidden, bias = np.split(random.normal(0, width**-0.5, (width + 1, units)).astype("f4"), [width])
+    linear, output = np.zeros((width, 1), np.float32), np.zeros((units, 1), np.float32)
+    order = np.concatenate([random.permutation(count) for _ in range(epochs)])
     batches = np.array_split(order, max(1, len(order) // BATCH))
     parameters = [linear, hidden, bias, output]
-    optimiser = mlp.AdamW(parameters, RATE, DECAY, WARMUP, len(batches))
+    optimiser = mlp.AdamW(parameters, RATE, DECAY if units else _LINEAR_DECAY, WARMUP, len(batches))
     for batch in batches:
         inputs, noise = (
             x[batch],
-            random.standard_normal((len(batch), 1, width - f.FIRST_USER), "f4"),
+            random.standard_normal((len(batch), 1, width - first_user), "f4"),
         )
-        inputs[:, :, f.FIRST_USER :] += _NOISE * noise
-        optimiser.step(gradients(parameters, inputs, offsets[batch], weights[batch]))
+        inputs[:, :, first_user:] += _NOISE * noise
+        optimiser.step(gradients(parameters, inputs, offsets[batch], targets[batch]))
 
     unwhitened = np.ascontiguousarray((whiten @ hidden).T)
-    correction = np.pad(whiten @ linear[:, 0], (0, len(f.DEFAULTS) - width))
+    correction = np.pad(whiten @ linear[:, 0], (0, len(defaults) - width))
     return RankingModel(
-        f.DEFAULTS + correction, unwhitened, bias[0] - unwhitened @ mean, output[:, 0]
+        defaults + correction, unwhitened, bias[0] - unwhitened @ mean, output[:, 0]
     )
+
+
+def shrunk(model: RankingModel, features: FeatureSet, share: float) -> RankingModel:
+    """With only this share of its correction to the default weights."""
+    linear = features.defaults + np.float32(share) * (model.linear - features.defaults)
+    return model._replace(linear=linear, output=np.float32(share) * model.output)
 
 
 def _whitening(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,16 +77,15 @@ def _whitening(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def gradients(
-    parameters: list[np.ndarray], x: np.ndarray, offsets: np.ndarray, weights: np.ndarray
+    parameters: list[np.ndarray], x: np.ndarray, offsets: np.ndarray, targets: np.ndarray
 ) -> list[np.ndarray]:
     """Of the mean loss over a batch."""
     (linear, *layers), rows = parameters, x.reshape(-1, x.shape[2])
     values = mlp.forward(layers, rows)
     logits = (rows @ linear + values[-1]).reshape(offsets.shape) + offsets
     chances = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -30))
-    chances /= chances.sum(axis=1, keepdims=True)
-    chances[:, 0] -= 1
-    errors = (chances * (weights / len(x))[:, None]).reshape(-1, 1)
+    chances *= (targets.sum(axis=1) / chances.sum(axis=1))[:, None]
+    errors = ((chances - targets) / len(x)).reshape(-1, 1)
     return [rows.T @ errors, *mlp.backward(layers, values, errors)]
 
 

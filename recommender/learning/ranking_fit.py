@@ -1,9 +1,9 @@
-"""Learning the ranking model from one replay, or from several that each have some of the users.
+"""Learning the ranking models from one replay, or from several that each have some of the users.
 
 1. Go back to the start of the recent events, and fit the predictors on what came before.
-2. Replay the recent events, noting features before each pick.
-3. Fit the ranking model on the picks of every replay.
-4. Score it on the last replay's newest events, which it has not seen, beside the model in use.
+2. Replay the recent events, noting features before each probe.
+3. Fit the ranking models on the samples of every replay.
+4. Score the personal one on the last replay's newest events, beside the model in use.
 """
 
 from typing import NamedTuple
@@ -12,27 +12,48 @@ import numpy as np
 from msgspec.structs import replace
 
 from matinee.recommender.learning import network, validation
+from matinee.recommender.learning.collection import Collection, ModelSamples, TrainingProbes
+from matinee.recommender.learning.item_signals import fit_item_signals
 from matinee.recommender.learning.predictor_fit import fit_predictors, ratings_of
 from matinee.recommender.learning.replay import Replay
-from matinee.recommender.learning.samples import TrainingSamples, collect
+from matinee.recommender.learning.samples import TrainingSamples
+from matinee.recommender.learning.tasks import Probes, Tasks
 from matinee.recommender.predictors import registry
-from matinee.recommender.ranking.model import DEFAULT, RankingModel
-from matinee.recommender.schema.events import LIKED_WEIGHT
+from matinee.recommender.ranking.features import PERSONAL
+from matinee.recommender.ranking.model import DEFAULT
+from matinee.recommender.ranking.newcomers import NEWCOMER
+from matinee.recommender.ranking.similar_features import SIMILAR
 from matinee.recommender.serving.model import TrainedModel
 
-_RECENT_SHARE, _MOST_RECENT, _MOST_PICKS = 0.6, 100_000, 11_000
+_RECENT_SHARE, _MOST_RECENT = 0.6, 100_000
 # A sample has little evidence for its earlier picks, and the next sample brings more picks.
 _RECENT_SHARE_OF_SAMPLE = 0.4
-_HELD_SHARE, _MOST_HELD, _MOST_TRIED = 0.03, 5_000, 500
-_FEWEST_SAMPLES = 300
+_MOST_PICKS, _MOST_VISITS, _MOST_NEWCOMERS, _MOST_FOLLOWERS = 18_000, 4_000, 1_500, 8_000
+_MOST_RATINGS = 2_000
+_HELD_SHARE, _MOST_HELD, _MOST_TRIED = 0.03, 5_000, 400
+_FEWEST_SAMPLES, _FEWEST_NEWCOMERS = 300, 40
+_PERSONAL_UNITS, _SIMILAR_UNITS = 40, 12
+_NEWCOMER_STEPS, _PRIOR_NEWCOMERS = 400, 100
+# With all of what it learns, the model of similar items lists bestsellers for everything.
+_SIMILAR_SHARE = 0.6
 _ONE_IDS_SHARE, _ONE_IDS_LEAST, _ONE_IDS_MOST = 0.01, 20, 1000
 
 
-class RankingOutcome(NamedTuple):
-    ranking_model: RankingModel
-    # The gain of `new`, `trending` and, if it can be judged, `current` at each held-back pick.
+class HeldOutScores(NamedTuple):
+    """The NDCG of `new`, `trending` and, if it can be judged, `current` at each probe of a task."""
+
     gains: dict[str, np.ndarray]
-    users: np.ndarray  # whose picks those are
+    users: np.ndarray  # whose probes those are
+
+    def is_worse_than(self, other: str) -> bool:
+        gains = self.gains
+        return other in gains and validation.clearly_worse(gains["new"], gains[other], self.users)
+
+
+class RankingOutcome(NamedTuple):
+    model: TrainedModel  # with the predictors of step 1
+    picks: HeldOutScores
+    visits: HeldOutScores
     signal_weights: dict[str, float]
     notes: list[str]
 
@@ -41,14 +62,14 @@ class CollectedPicks(NamedTuple):
     """A replay that has reached the events held back, with the samples that it gave."""
 
     replay: Replay
-    early: TrainedModel  # the default ranking model, and predictors that have seen no pick
-    samples: TrainingSamples
-    tried: np.ndarray  # the positions of the picks held back
+    early: TrainedModel  # the default ranking model, and signals that have seen nothing held back
+    samples: ModelSamples
+    tried: tuple[Probes, Probes]  # the picks and the visits held back
 
 
 def collect_picks(replay: Replay) -> CollectedPicks:
     """Steps 1 and 2."""
-    shares = _event_shares(replay.users)
+    state, records, shares = replay.state, replay.records, _event_shares(replay.users)
     total, running = shares.sum(), shares.cumsum()
     recent_share = _RECENT_SHARE if replay.share == 1 else _RECENT_SHARE_OF_SAMPLE
     sizes = (
@@ -56,31 +77,55 @@ def collect_picks(replay: Replay) -> CollectedPicks:
         min(max(total * _HELD_SHARE, min(total / 10, 500)), _MOST_HELD),
     )
     recent, held = running.searchsorted(total - np.array(sizes), "right").tolist()
-    tried = _picks(replay, shares, held, len(replay.records), _MOST_TRIED)
-    if replay.share < 1:
-        # A user's first event teaches nothing, and one-time visitors' would fill the picks.
-        shares[np.unique(replay.users, return_index=True)[1]] = 0
-    picks = _picks(replay, shares, recent, held, _MOST_PICKS)
-    del shares, running
+    random = np.random.default_rng(0)
+
+    def drawn(positions: np.ndarray, most: int) -> np.ndarray:
+        kept = np.flatnonzero(random.random(len(positions)) < shares[positions])
+        return np.sort(random.permutation(kept)[:most])
+
+    def some(probes: Probes, most: int) -> Probes:
+        return probes.take(drawn(probes.positions, most))
+
+    tasks, end = Tasks(replay.users, records, state.event_types, held), len(records)
+    tried = (
+        some(tasks.next_picks(end, False), _MOST_TRIED),
+        some(tasks.return_visits(end), _MOST_TRIED),
+    )
+    tasks = Tasks(replay.users, records, state.event_types, recent, repeats=True)
+    picks = some(tasks.next_picks(held, of_newcomers=False), _MOST_PICKS)
+    followers = some(picks, _MOST_FOLLOWERS)
+    ratings = recent + np.flatnonzero(state.event_types.opinions[records["type"][recent:held]])
+    probes = TrainingProbes(
+        picks,
+        some(tasks.return_visits(held), _MOST_VISITS),
+        some(tasks.newcomers(held), _MOST_NEWCOMERS),
+        followers,
+        records["item"][tasks.previous(followers.positions)],
+        ratings[drawn(ratings, _MOST_RATINGS)],
+    )
+    del running, tasks
 
     replay.advance(recent)
-    state = replay.state
     predictors = fit_predictors(ratings_of(state), registry.DEFAULTS, state.model_config)[0]
     early = TrainedModel(list(state.items.ids), predictors, DEFAULT, 0)
-    return CollectedPicks(replay, early, collect(replay, replay.engine(early).ranker, picks), tried)
+    collection = Collection(replay, replay.engine(early).ranker, probes)
+    samples = collection.run()
+    signals = collection.signals and collection.signals | {
+        "low_rating": collection.low_ratings.fit()
+    }
+    early = replace(early, signals=signals, worth=collection.worth)
+    return CollectedPicks(replay, early, samples, tried)
 
 
 def fit_ranking(
-    last: CollectedPicks, earlier: list[TrainingSamples], current: TrainedModel | None
+    last: CollectedPicks, earlier: list[ModelSamples], current: TrainedModel | None
 ) -> RankingOutcome:
     """Steps 3 and 4. With no current model, the default one is in use."""
     replay, early, samples, tried = last
     if earlier:
-        samples = TrainingSamples(*map(np.concatenate, zip(*earlier, samples, strict=True)))
-    learned = len(samples.x) >= _FEWEST_SAMPLES
-    ranking_model = network.fit(samples) if learned else DEFAULT
-
-    trained, unlearned = replace(early, ranking_model=ranking_model), replay.engine(early)
+        samples = ModelSamples(*map(_joined, zip(*earlier, samples, strict=True)))
+    trained = _fitted(early, samples)
+    unlearned = replay.engine(early)
     engines = {
         "new": (replay.engine(trained), "hybrid"),
         "default": (unlearned, "hybrid"),
@@ -88,21 +133,64 @@ def fit_ranking(
     }
     if current:
         engines["current"] = (replay.engine(current), "hybrid")
-    gains, users = validation.run(replay, tried, engines), replay.users[tried]
-    default = gains.pop("default")
-    gains.setdefault("current", default)
-    notes = [] if learned else ["too little history to learn from, so the default ranking serves"]
-    if trained.finite and validation.clearly_worse(gains["new"], default, users):
-        ranking_model, gains["new"] = DEFAULT, default
+    scores = [
+        HeldOutScores(gains, replay.users[probes.positions])
+        for gains, probes in zip(validation.run(replay, tried, engines), tried, strict=True)
+    ]
+    notes, keeps_default = [], trained.finite and any(s.is_worse_than("default") for s in scores)
+    if trained.ranking_model is DEFAULT:
+        notes.append("too little history to learn from, so the default ranking serves")
+    elif keeps_default:
+        trained = replace(trained, ranking_model=DEFAULT)
         notes.append("the default ranking model beat the learned one, so the default serves")
-    fair = replay.records["time"][tried] > (current.learned_until if current else -1)
-    # Where both models miss every pick, the picks say nothing of either.
-    if fair.sum() >= validation.FEWEST_PICKS and (gains["new"] + gains["current"])[fair].any():
-        gains, users = {name: values[fair] for name, values in gains.items()}, users[fair]
-    else:
-        del gains["current"]
-    signals = network.signal_shares(ranking_model, samples)
-    return RankingOutcome(ranking_model, gains, users, signals, notes)
+    for gains, _ in scores:
+        gains.setdefault("current", gains["default"])
+        gains["new"] = gains["default"] if keeps_default else gains["new"]
+        del gains["default"]
+    seen_until, times = current.learned_until if current else -1, replay.records["time"]
+    picks, visits = (
+        _fair(own, times[probes.positions] > seen_until)
+        for own, probes in zip(scores, tried, strict=True)
+    )
+    signals = fit_item_signals(
+        replay.users, replay.records, replay.state.event_types, len(early.item_ids)
+    )
+    signals["low_rating"] = early.signals.get("low_rating", np.zeros(0, np.float32))
+    shares = network.signal_shares(trained.ranking_model, samples.personal)
+    return RankingOutcome(replace(trained, signals=signals), picks, visits, shares, notes)
+
+
+def _fitted(model: TrainedModel, samples: ModelSamples) -> TrainedModel:
+    personal, newcomer, similar = samples
+    if len(personal.x) >= _FEWEST_SAMPLES:
+        model = replace(model, ranking_model=network.fit(personal, PERSONAL, _PERSONAL_UNITS))
+    if len(similar.x) >= _FEWEST_SAMPLES:
+        fitted = network.fit(similar, SIMILAR, _SIMILAR_UNITS)
+        model = replace(model, similar=network.shrunk(fitted, SIMILAR, _SIMILAR_SHARE))
+    if (count := len(newcomer.x)) >= _FEWEST_NEWCOMERS:
+        epochs = max(network.EPOCHS, _NEWCOMER_STEPS * network.BATCH // count)
+        fitted, share = (
+            network.fit(newcomer, NEWCOMER, 0, epochs),
+            count / (count + _PRIOR_NEWCOMERS),
+        )
+        model = replace(model, newcomer=network.shrunk(fitted, NEWCOMER, share))
+    return model
+
+
+def _joined(parts: tuple[TrainingSamples, ...]) -> TrainingSamples:
+    return TrainingSamples(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _fair(scores: HeldOutScores, is_unseen: np.ndarray) -> HeldOutScores:
+    """At the probes that the current model has not learned from, or else without that model."""
+    gains, users = scores
+    # Where both models miss everything, the probes say nothing of either.
+    says_something = (gains["new"] + gains["current"])[is_unseen].any()
+    if is_unseen.sum() >= validation.FEWEST_PICKS and says_something:
+        return HeldOutScores(
+            {name: own[is_unseen] for name, own in gains.items()}, users[is_unseen]
+        )
+    return HeldOutScores({name: own for name, own in gains.items() if name != "current"}, users)
 
 
 def _event_shares(users: np.ndarray) -> np.ndarray:
@@ -110,12 +198,3 @@ def _event_shares(users: np.ndarray) -> np.ndarray:
     counts = np.bincount(users)
     most = np.minimum(counts, _ONE_IDS_MOST).sum() * _ONE_IDS_SHARE
     return np.minimum(1, np.clip(most, _ONE_IDS_LEAST, _ONE_IDS_MOST) / counts[users])
-
-
-def _picks(replay: Replay, shares: np.ndarray, start: int, end: int, most: int) -> np.ndarray:
-    """Up to `most` positions of events that show interest: any but a poor rating or a dislike."""
-    records, random = replay.records[start:end], np.random.default_rng(0)
-    least = np.where(replay.state.event_types.opinions[records["type"]], LIKED_WEIGHT, 1e-6)
-    drawn = random.random(end - start) < shares[start:end]
-    found = start + np.flatnonzero((records["weight"] >= least) & drawn)
-    return np.sort(random.permutation(found)[:most])

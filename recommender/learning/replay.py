@@ -1,26 +1,21 @@
 """Replaying past events in time order, so that each can be asked about before it is learned."""
 
-from collections.abc import Iterator
-
 import numpy as np
+from msgspec.structs import replace
 
 from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.live.state import State
 from matinee.recommender.ranking import evidence as e
 from matinee.recommender.ranking.ranker import Ranker, UserEvidence
-from matinee.recommender.schema.items import Item
 from matinee.recommender.serving.engine import Engine
 from matinee.recommender.serving.model import TrainedModel
 
 # Below this, the scaled activity could overflow.
 _LEAST_SHARE = 1e-4
 # Each channel of evidence grows as this power of the number of users: see `evidence.row_scale`.
-_GROWTH = {
-    **dict.fromkeys(
-        (e.LAST, e.SHORT, e.MEDIUM, e.LONG, e.VISIT, e.AFTER, e.SHARED, e.OPPOSED), 0.4
-    ),
-    **dict.fromkeys((e.SUPPORT, e.BREADTH), 0.2),
-}
+_GROWTH = dict.fromkeys(
+    (e.LAST, e.SHORT, e.MEDIUM, e.LONG, e.VISIT, e.AFTER, e.SHARED, e.OPPOSED), 0.4
+)
 
 
 class _ScaledRanker(Ranker):
@@ -28,7 +23,7 @@ class _ScaledRanker(Ranker):
 
     def __init__(self, plain: Ranker, share: float) -> None:
         super().__init__(plain.content)
-        self.predictors = plain.predictors
+        self.learned = plain.learned
         channels = range(self.accumulator.sums.shape[1])
         self._factors = np.array([share ** -_GROWTH.get(c, 0) for c in channels], np.float32)
 
@@ -74,13 +69,6 @@ class Replay:
                 self._absent_activity = int(own / self.share) - own
                 self.state.totals["activity"] = own + self._absent_activity
 
-    def before_each(self, positions: np.ndarray) -> Iterator[tuple[int, int]]:
-        """The user and item of each of these events, while it is the next to be learned."""
-        columns = (positions, self.users[positions], self.records["item"][positions])
-        for position, user, item in zip(*(column.tolist() for column in columns), strict=True):
-            self.advance(position)
-            yield user, item
-
 
 def time_order(times: np.ndarray) -> np.ndarray:
     """Ties are shuffled with a fixed seed: their order in a file often gives the item away."""
@@ -104,7 +92,5 @@ def replay_of_records(
     past.add_items(state.items.ids)
     # An item that is hidden now was on offer when people picked it.
     entries = [entry for entry in state.catalogue if entry]
-    past.put_items(
-        [Item(e.item, e.title, e.year, attributes=e.attributes) if e.hidden else e for e in entries]
-    )
+    past.put_items([replace(own, hidden=False) if own.hidden else own for own in entries])
     return Replay(past, users[order], records[order], share)

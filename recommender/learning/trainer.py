@@ -11,8 +11,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
-from matinee.recommender.learning import validation
+from matinee.recommender.learning.collection import ModelSamples
 from matinee.recommender.learning.predictor_fit import (
     USER_SIZE,
     FittedPredictors,
@@ -27,8 +28,7 @@ from matinee.recommender.learning.ranking_fit import (
     fit_ranking,
 )
 from matinee.recommender.learning.replay import replay_of, replay_of_records
-from matinee.recommender.learning.samples import TrainingSamples
-from matinee.recommender.live import profiles
+from matinee.recommender.live import resolution
 from matinee.recommender.live.state import State
 from matinee.recommender.live.tables import NO_EVENTS, RECORD
 from matinee.recommender.predictors import registry
@@ -48,7 +48,8 @@ class TrainingOutcome:
     model: TrainedModel
     accepted: bool
     reason: str
-    # NDCG@10 of `new`, `current` and `trending`. Without `current` if it has seen those events.
+    # NDCG@10 of `new`, `current` and `trending` on next picks, and of `new_visits` and so on.
+    # Without `current` if it has seen those events.
     scores: dict[str, float]
     signal_weights: dict[str, float]
     # Why each configured predictor that the model lacks could not be fitted.
@@ -108,7 +109,7 @@ class Training:
         self._users_passed = 0
         self._sampling = False
         self._last: CollectedPicks | None = None
-        self._earlier: list[TrainingSamples] = []
+        self._earlier: list[ModelSamples] = []
         self._ranking: RankingOutcome | None = None
         self._users_replayed = 0
 
@@ -123,11 +124,11 @@ class Training:
             self._slots = np.full(2 * len(self._state.items), -1, np.int32)
         lengths = [len(own) for own in records.values()]
         page = np.concatenate([NO_EVENTS, *records.values()], dtype=RECORD)
-        resolved = (profiles.resolve(own, self._slots) for own in (NO_EVENTS, *records.values()))
+        resolved = (resolution.resolve(own, self._slots) for own in (NO_EVENTS, *records.values()))
         outcomes = np.concatenate(list(resolved))
-        kept = (outcomes != profiles.DROPPED) & (page["rank"] > 0)
+        kept = (outcomes != resolution.DROPPED) & (page["rank"] > 0)
         users = np.repeat(np.arange(len(lengths)), lengths)[kept]
-        events, stands = page[kept], outcomes[kept] == profiles.STANDS
+        events, stands = page[kept], outcomes[kept] == resolution.STANDS
         self._users_read += len(records)
         self._events_read += len(page)
         self._newest = int(events["time"].max(initial=self._newest))
@@ -190,7 +191,7 @@ class Training:
         self._users_replayed += self._users_passed
         self._users_passed = 0
         self._last = collect_picks(replay_of_records(self._state, *self._take_waiting(), share))
-        picks = sum(len(samples.x) for samples in (*self._earlier, self._last.samples))
+        picks = sum(len(samples.personal.x) for samples in (*self._earlier, self._last.samples))
         replays = min(_MOST_REPLAYS, _MOST_REPLAYED_EVENTS // self._room)
         if picks >= _ENOUGH_PICKS or len(self._earlier) + 1 >= replays:
             self._fit_ranking()
@@ -210,21 +211,31 @@ def _outcome(
     notes: list[str],
 ) -> TrainingOutcome:
     fitted, left_out = predictors
-    model = TrainedModel(list(state.items.ids), fitted, ranking.ranking_model, newest)
-    scores = {name: float(values.mean()) for name, values in ranking.gains.items() if len(values)}
-    accepted, verdict = _verdict(model, ranking.gains, ranking.users)
+    model = replace(
+        ranking.model, item_ids=list(state.items.ids), predictors=fitted, learned_until=newest
+    )
+    scores = {
+        name + suffix: float(values.mean())
+        for suffix, (gains, _) in (("", ranking.picks), ("_visits", ranking.visits))
+        for name, values in gains.items()
+        if len(values)
+    }
+    accepted, verdict = _verdict(model, ranking)
     reason = "; ".join([verdict, *ranking.notes, *notes, *left_out])
     return TrainingOutcome(model, accepted, reason, scores, ranking.signal_weights, left_out)
 
 
-def _verdict(
-    model: TrainedModel, gains: dict[str, np.ndarray], users: np.ndarray
-) -> tuple[bool, str]:
+def _verdict(model: TrainedModel, ranking: RankingOutcome) -> tuple[bool, str]:
     if not model.finite:
         return False, "it holds numbers that are not finite"
-    if "current" not in gains:
+    tasks = {"recent events": ranking.picks, "return visits": ranking.visits}
+    figures = [
+        f"{gains['new'].mean():.3f} against {gains['current'].mean():.3f} on {len(users):,} {name}"
+        for name, (gains, users) in tasks.items()
+        if "current" in gains
+    ]
+    if not figures:
         return True, "too few new picks to compare it with the model in use"
-    worse = validation.clearly_worse(gains["new"], gains["current"], users)
-    figures = f"NDCG@10 {gains['new'].mean():.3f} against {gains['current'].mean():.3f}"
+    worse = any(scores.is_worse_than("current") for scores in tasks.values())
     verdict = "clearly worse than" if worse else "it holds up beside"
-    return not worse, f"{verdict} the model in use: {figures} on {len(users):,} recent events"
+    return not worse, f"{verdict} the model in use: NDCG@10 {', and '.join(figures)}"

@@ -1,8 +1,11 @@
 """Scoring lists on picks that their models did not learn from."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from matinee.recommender.learning.replay import Replay
+from matinee.recommender.learning.tasks import Probes
 from matinee.recommender.serving.engine import Engine
 
 TOP = 10
@@ -11,21 +14,31 @@ FEWEST_PICKS = 30
 _MARGIN, _ERRORS = 0.05, 2.0
 
 
-def gains(lists: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """NDCG for each list and its one right item: 1 / log₂(1 + rank), or 0 for a miss."""
-    return (lists == items[:, None]) @ (1 / np.log2(np.arange(lists.shape[1]) + 2))
+def ndcg(lists: np.ndarray, answers: Sequence[np.ndarray]) -> np.ndarray:
+    """Of each list: Σ 1 / log₂(1 + rank) over its right items, as a share of the most possible."""
+    discounts = 1 / np.log2(np.arange(lists.shape[1]) + 2)
+    pairs = zip(lists, answers, strict=True)
+    gains = [(listed[:, None] == right).any(axis=1) @ discounts for listed, right in pairs]
+    return gains / discounts.cumsum()[[min(len(own), len(discounts)) - 1 for own in answers]]
 
 
 def run(
-    replay: Replay, positions: np.ndarray, engines: dict[str, tuple[Engine, str]]
-) -> dict[str, np.ndarray]:
-    """The gain of each engine and method at each of these events."""
+    replay: Replay, tasks: Sequence[Probes], engines: dict[str, tuple[Engine, str]]
+) -> list[dict[str, np.ndarray]]:
+    """For each task, the NDCG of each engine and method at each of its probes."""
+    positions = np.unique(np.concatenate([probes.positions for probes in tasks]))
     lists = np.empty((len(engines), len(positions), TOP), np.int32)
-    for index, (user, _) in enumerate(replay.before_each(positions)):
+    for index, position in enumerate(positions.tolist()):
+        replay.advance(position)
         for own, (engine, method) in zip(lists, engines.values(), strict=True):
-            own[index] = engine.lists(np.array([user]), TOP, method)[0]
-    items = replay.records["item"][positions]
-    return {name: gains(own, items) for name, own in zip(engines, lists, strict=True)}
+            own[index] = engine.unseen_list(int(replay.users[position]), TOP, method)
+    found = []
+    for asked, answers in tasks:
+        rows, items = positions.searchsorted(asked), [replay.records["item"][a] for a in answers]
+        found.append(
+            {name: ndcg(own[rows], items) for name, own in zip(engines, lists, strict=True)}
+        )
+    return found
 
 
 def clearly_worse(new: np.ndarray, old: np.ndarray, users: np.ndarray) -> bool:

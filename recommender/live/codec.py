@@ -3,6 +3,8 @@
 A record is HEADER and then an id: the item, the account of a `merge`, the guest of a LINK, or
 nothing for a `forget`. A profile is records end to end. A bundle is, for each user: the length of
 the id and of the records (USER), the id, and the records.
+
+A record with no stars has a NaN for its rating, whose lowest 16 bits are its count less 1.
 """
 
 import struct
@@ -33,6 +35,7 @@ _HEADER_FIELDS = np.dtype(
     ]
 )
 _HEADER_BYTES, _USER_BYTES = HEADER.size, USER.size
+_NAN_BITS = 0x7FC00000
 
 Profiles = Iterable[tuple[bytes, bytes]]
 
@@ -44,6 +47,10 @@ class CorruptRecords(MatineeError):
 def type_code(name: str) -> int:
     """Made from the name, so that it means the same under every config."""
     return zlib.crc32(name.encode()) & 0xFFFF
+
+
+def count_as_rating(count: int) -> float:
+    return struct.unpack("<f", struct.pack("<I", _NAN_BITS | count - 1))[0]
 
 
 def link_to(guest: bytes) -> bytes:
@@ -83,6 +90,11 @@ class Unpacked:
     def ids(self) -> list[str]:
         return self._texts(self.starts + _HEADER_BYTES, self.ends)
 
+    @property
+    def counts(self) -> np.ndarray:
+        ratings = self.headers["rating"]
+        return np.isnan(ratings) * ratings.view("<u4").astype(np.uint16) + np.uint16(1)
+
     def _texts(self, starts: np.ndarray, ends: np.ndarray) -> list[str]:
         packed = self._packed
         try:
@@ -97,6 +109,7 @@ class Unpacked:
         records = np.zeros(len(self.user), RECORD)
         for field in ("time", "recorded", "offset", "rating", "partition"):
             records[field] = self.headers[field]
+        records["count"] = self.counts
         numbers = types[self.headers["code"]]
         if (numbers < 0).any():
             raise CorruptRecords("a stored record has an unknown event type")

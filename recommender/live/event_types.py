@@ -5,7 +5,13 @@ import numpy as np
 from matinee.recommender.live.codec import LINK, type_code
 from matinee.recommender.live.tables import FORGET_RANK, LINK_RANK, MERGE_RANK, UNRATE_RANK
 from matinee.recommender.schema.errors import BadInput
-from matinee.recommender.schema.events import COMMANDS, DISLIKE_SHARE, EventType, Scale
+from matinee.recommender.schema.events import (
+    COMMANDS,
+    DISLIKE_SHARE,
+    LIKED_WEIGHT,
+    EventType,
+    Scale,
+)
 
 
 class EventTypes:
@@ -26,7 +32,10 @@ class EventTypes:
             self.by_code[type_code(name)] = number
         self.takes_off = np.array([kind.takes_off for kind in kinds] + [False] * len(commands))
         # Whether the weight says how much the user liked the item, and not how sure a sign it is.
-        self.opinions = np.array([isinstance(kind.weight, str) for kind in kinds])
+        opinions = [isinstance(kind.weight, str) for kind in kinds]
+        self.opinions = np.array(opinions + [False] * len(commands))
+        # A newer opinion replaces an older one, and so does any event of its rank.
+        self._adds_up = (self.ranks > 0) & ~np.isin(self.ranks, self.ranks[self.opinions])
         self.lowest_weight = lowest = self.weight_of_stars(np.array(scale.low)).item()
         self.dislike_below = self.opinions * (lowest + (DISLIKE_SHARE - 1e-4) * (1 - lowest))
         named = {"rating": np.nan, "lowest": lowest}
@@ -43,8 +52,13 @@ class EventTypes:
         zero = min(self.scale.low, 0)
         return (ratings.astype(np.float64) - zero) / (self.scale.high - zero)
 
+    def show_interest(self, records: np.ndarray) -> np.ndarray:
+        """Which are events of some weight, other than a poor rating or a dislike."""
+        return records["weight"] >= np.where(self.opinions[records["type"]], LIKED_WEIGHT, 1e-6)
+
     def complete(self, records: np.ndarray) -> None:
-        """Fill in `rank` and `weight` from `type` and `rating`."""
+        """Fill in `rank` and `weight` from `type` and `rating`, and set `count` to suit."""
+        records["count"] = np.maximum(records["count"], 1) * self._adds_up[records["type"]]
         records["rank"] = self.ranks[records["type"]]
         fixed = self._weights[records["type"]]
         by_stars = np.nan_to_num(self.weight_of_stars(records["rating"]), nan=1.0)

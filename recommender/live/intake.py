@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from matinee.recommender.live.codec import HEADER, link_to, type_code
+from matinee.recommender.live.codec import HEADER, count_as_rating, link_to, type_code
 from matinee.recommender.schema import limits
 from matinee.recommender.schema.decoding import decode
 from matinee.recommender.schema.errors import BadInput
@@ -73,6 +73,8 @@ class Rules:
     types: dict[str, EventType]
     # When matinee first ran on these topics, in ms. An older record time may be a backfill's.
     born: int = 0
+    # When a release with this format first did. See `_without`.
+    upgraded: int = 0
 
     def pack(self, records: Iterable[Record], now: int, full: Container[bytes] = ()) -> Packed:
         """Pack events by user. Users in `full` may only remove events."""
@@ -84,7 +86,10 @@ class Rules:
         header = HEADER.pack
         for record in records:
             try:
-                event = decode(_EVENT, record.value)
+                try:
+                    event = decode(_EVENT, record.value)
+                except BadInput as error:
+                    event = decode(_EVENT, _without("count", record, self.upgraded, error))
                 kind = RATE if event.type is None else event.type
                 if (code := codes.get(kind)) is None:
                     raise BadInput(f"unknown `type` {kind[:40]!r}; use one of {', '.join(codes)}")
@@ -98,6 +103,8 @@ class Rules:
                 if user in full and kind not in COMMANDS:
                     raise BadInput("the user has reached `history_limit`: unrate items or raise it")
                 rating = event.rating if kind in starred else math.nan
+                if event.count and kind not in starred:
+                    rating = count_as_rating(min(round(event.count), limits.COUNT))
                 if rating is None:
                     raise BadInput("`rating` is missing")
                 if rating < low or rating > high:
@@ -129,18 +136,30 @@ class Rules:
         return packed
 
 
+def _without(name: str, record: Record, upgraded: int, error: BadInput) -> bytes:
+    """Format 1 ignored this field, so a record from then is never refused for what it holds."""
+    if not 0 <= record.timestamp < upgraded or f"`$.{name}" not in str(error):
+        raise error
+    fields = decode(_FIELDS, record.value)
+    return msgspec.json.encode({key: value for key, value in fields.items() if key != name})
+
+
 def has_own_time(record: Record, now: int) -> bool:
     """Whether its record time is there, and no later than when it was first read."""
     return 0 <= record.timestamp <= (record.read or now) + CLOCK_SKEW_MS
 
 
 def read_patches(
-    records: Iterable[Record],
+    records: Iterable[Record], upgraded: int = 0
 ) -> tuple[list[tuple[Record, ItemPatch]], list[Refusal]]:
     patches, refused = [], []
     for record in records:
         try:
-            patches += [(record, patch) for patch in _patches_of(record.value)]
+            try:
+                own = _patches_of(record.value)
+            except BadInput as error:
+                own = _patches_of(_without("vectors", record, upgraded, error))
+            patches += [(record, patch) for patch in own]
         except BadInput as error:
             refused.append((record, str(error)))
     return patches, refused

@@ -16,7 +16,7 @@ from msgspec import Meta
 from matinee.recommender.live import similarity, trends
 from matinee.recommender.live.state import State
 from matinee.recommender.live.table_set import TableSet
-from matinee.recommender.live.tables import TRENDING, Tables
+from matinee.recommender.live.tables import TREND_COLUMNS, Tables
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.numeric.top_k import top
 
@@ -33,7 +33,7 @@ SUMMED = (
     "trusted_star_sum",
 )
 FIRST_TIME = len(SUMMED)
-COLUMNS = FIRST_TIME + 1 + TRENDING + 1
+COLUMNS = FIRST_TIME + 1 + TREND_COLUMNS
 SUMMED_TOTALS = (
     "users",
     "events",

@@ -1,84 +1,15 @@
-"""Merging records into a profile, with the same result in any order and any number of times.
-
-A profile keeps, for each item, the newest record of each rank and the newest `unrate`, and for
-the user the newest `forget`. Events older than either removal are dropped. Of an item's events
-that are left, the highest rank stands.
-"""
+"""Merging records into a profile, with the same result in any order and any number of times."""
 
 from typing import Any
 
 import numpy as np
 
 from matinee.recommender.live.influence import share
+from matinee.recommender.live.resolution import DROPPED, KEPT, STANDS, resolve
 from matinee.recommender.live.similarity import note_changed_rows, shift_pairs
 from matinee.recommender.live.tables import FORGET_RANK, ONE, RATER, RECORD, UNRATE_RANK, Tables
 from matinee.recommender.live.trends import replace_events
 from matinee.recommender.numeric.jit import kernel
-
-DROPPED, KEPT, STANDS = 0, 1, 2
-
-
-@kernel(inline="always")
-def _newer(a: Any, b: Any) -> bool:
-    if a.time != b.time:
-        return a.time > b.time
-    if a.recorded != b.recorded:
-        return a.recorded > b.recorded
-    if a.partition != b.partition:
-        return a.partition > b.partition
-    return a.offset > b.offset
-
-
-@kernel
-def resolve(records: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """The outcome of each of one user's records. Of identical ones, the first is kept."""
-    outcome = np.zeros(len(records), np.uint8)
-    # Chains, from slots[item], of the newest record so far in each rank.
-    following = np.empty(len(records), np.int32)
-    forget = -1
-    for index in range(len(records)):
-        record = records[index]
-        if record.rank == FORGET_RANK and (forget < 0 or _newer(record, records[forget])):
-            forget = index
-    for index in range(len(records)):
-        record = records[index]
-        if record.rank < UNRATE_RANK:
-            if index == forget:
-                outcome[index] = KEPT
-            continue
-        if forget >= 0 and not _newer(record, records[forget]):
-            continue
-        before, rival = -1, slots[record.item]
-        while rival >= 0 and records[rival].rank != record.rank:
-            before, rival = rival, following[rival]
-        if rival >= 0:
-            if not _newer(record, records[rival]):
-                continue
-            outcome[rival] = DROPPED
-        following[index] = following[rival] if rival >= 0 else -1
-        if before >= 0:
-            following[before] = index
-        else:
-            slots[record.item] = index
-        outcome[index] = KEPT
-
-    for index in range(len(records)):
-        if records[index].rank < UNRATE_RANK or slots[records[index].item] < 0:
-            continue
-        head = unrate = slots[records[index].item]
-        slots[records[index].item] = best = -1
-        while unrate >= 0 and records[unrate].rank != UNRATE_RANK:
-            unrate = following[unrate]
-        while head >= 0:
-            if head != unrate:
-                if unrate >= 0 and not _newer(records[head], records[unrate]):
-                    outcome[head] = DROPPED
-                elif best < 0 or records[head].rank > records[best].rank:
-                    best = head
-            head = following[head]
-        if best >= 0:
-            outcome[best] = STANDS
-    return outcome
 
 
 @kernel(inline="always")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from matinee.recommender.live import codec, profiles
+from matinee.recommender.live import codec, resolution
 from matinee.recommender.live.identity import IdentityGraph
 from matinee.recommender.live.state import IdIndex, State
 from matinee.recommender.live.tables import FORGET_RANK, LINK_RANK, MERGE_RANK, UNRATE_RANK
@@ -100,7 +100,9 @@ class RecordReader:
             # the later one to another account.
             keys = routes if more_merges else [route[:1] for route in routes]
             records["item"] = IdIndex().add(list(map(str, zip(keys, unpacked.ids, strict=True))))
-        kept &= profiles.resolve(records, np.full(len(records), -1, np.int32)) != profiles.DROPPED
+        kept &= (
+            resolution.resolve(records, np.full(len(records), -1, np.int32)) != resolution.DROPPED
+        )
         oldest_first = np.lexsort([records[field] for field in reversed(ORDER)])
         ranks = records["rank"][oldest_first]
         # A merge outlives a forget, so that a replay still leads the guest's events to it.

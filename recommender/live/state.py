@@ -123,6 +123,7 @@ class State:
         for number, entry in zip(numbers.tolist(), entries, strict=True):
             self.catalogue[number] = None if entry.deleted else entry
             self.former_fields.update(map(str.casefold, (*entry.attributes, *entry.former)))
+            self.former_fields.update(map(str.casefold, entry.vectors))
         stats = self.item_stats
         stats["edited"][numbers] = self.edits
         stats["catalogued"][numbers] = [not entry.deleted for entry in entries]
@@ -150,6 +151,7 @@ class State:
         records["offset"] = np.arange(len(events))
         records["item"] = self.add_items(events.item_ids)[events.item]
         records["rating"] = events.rating
+        records["count"] = 1 if events.count is None else events.count
         kinds = np.array([self.event_types.number(name) for name in events.type_names], np.uint8)
         records["type"] = kinds[events.type]
         self.event_types.complete(records)
@@ -178,7 +180,7 @@ class State:
         return tables.listable.py_func(self.item_stats[items])
 
     def trends(self) -> np.ndarray:
-        """[item, TREND_DAYS and TRENDING], brought up to date."""
+        """[item, TREND_COLUMNS], brought up to date."""
         trends.refresh_trends(self.tables)
         return self.ranked.trends[: len(self.items)]
 

@@ -20,7 +20,7 @@ class TableSet:
         self.totals["shrinkage"] = config.shrinkage
         self.standing = np.zeros(0, np.int32)
         self.items = np.zeros(0, tables.ITEM)
-        self.trends = np.zeros((0, tables.TRENDING + 1), np.int64)
+        self.trends = np.zeros((0, tables.TREND_COLUMNS), np.int64)
         self.unpublished = np.zeros((0, 2), np.float32)
         self._slots = np.zeros(0, np.int32)
         self.sums = np.zeros(0, tables.NEIGHBOUR)

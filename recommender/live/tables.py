@@ -16,12 +16,17 @@ HOUR_MS = 3_600_000
 TREND_DAYS = (1, 3, 14, 90, 1000)
 # The column of `trends` after those for TREND_DAYS.
 TRENDING = len(TREND_DAYS)
+# Those after it.
+BURST_HOURS, FIRST_BURST = (1, 4), TRENDING + 1
+TREND_COLUMNS = FIRST_BURST + len(BURST_HOURS)
 CHANGES_KEPT = 1024
 
 # Records that remove or redirect others have a rank below every event's.
 UNRATE_RANK, FORGET_RANK, MERGE_RANK, LINK_RANK = -1, -2, -3, -4
 
-# (time, recorded, partition, offset) orders records. `rating` is NaN without stars.
+# (time, recorded, partition, offset) orders records. `rating` is NaN without stars. `count` is how
+# often this one says that it happened, or 0 if its type does not add up. The last three are set in
+# the newest of an item's records of one rank, and sum up all of those: see `resolution`.
 RECORD = np.dtype(
     [
         ("time", "i8"),
@@ -33,6 +38,10 @@ RECORD = np.dtype(
         ("partition", "u2"),
         ("type", "u1"),
         ("rank", "i1"),
+        ("count", "u2"),
+        ("total", "u2"),
+        ("lately", "u2"),
+        ("span", "u2"),
     ],
     align=True,
 )
@@ -84,6 +93,7 @@ TOTALS = np.dtype(
         ("longest", "i8"),  # the most standing events that one user has had
         ("has_rows", "i8"),  # whether a similarity row was ever cached
         ("now", "i8"),  # the hour that trends are measured from
+        ("latest", "i8"),  # the hour that bursts are measured from
         ("year", "f8"),  # the date 30 days with events before `now`, in years
         ("timed", "i8"),  # events in `hours`
         ("newer", "i8"),  # those later than `now`
@@ -114,7 +124,7 @@ class Tables(structref.StructRefProxy):
     raters[i]    RATER: the first `items[i].count` are the users with a standing event, unordered
     rows[i]      NEIGHBOUR: read it through `similarity.row`
     items        ITEM, with spare room past `totals[0].items`, as in the next four
-    trends       [item, TREND_DAYS and TRENDING] decayed interest, in units of 1/ONE
+    trends       [item, TREND_COLUMNS] decayed interest, in units of 1/ONE
     unpublished  [item, COUNTS and ROW] how many changes its partial index lacks
     slots, sums  scratch for each item; a kernel leaves them at -1 and zero
     hours        for each hour since 1970, how many of the ids' latest events fall in it

@@ -15,10 +15,12 @@ from typing import Any
 
 import numpy as np
 
+from matinee.recommender.live.bursts import add_burst, refresh_bursts
 from matinee.recommender.live.influence import interest, share, trust
 from matinee.recommender.live.tables import (
     CHANGES_KEPT,
     COUNTS,
+    FIRST_BURST,
     HOUR_MS,
     ONE,
     TREND_DAYS,
@@ -52,6 +54,15 @@ def active_age(now: int, days: np.ndarray, time: int) -> int:
     """The hours from a time until now, less those of the days with no events."""
     hour = _hour(time)
     return now - hour - 24 * days[np.uint32(hour) // np.uint32(24)].empty_since if hour < now else 0
+
+
+@kernel(inline="always")
+def hours_since(totals: Any, days: np.ndarray, time: int) -> float:
+    """Like `active_age`, but until the `latest` hour, and with the fraction."""
+    hours = totals.latest - time / HOUR_MS
+    if time < totals.now * HOUR_MS:
+        hours -= 24 * days[np.uint32(_hour(time)) // np.uint32(24)].empty_since
+    return max(hours, 0.0)
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -123,10 +134,17 @@ def _count(
         totals.changes += 1
         unpublished[event.item, COUNTS] = 1
         _add(trends, decay, days, totals.now, event, (sign, plain, trusted))
+        add_burst(trends, totals.latest, event, trusted, sign)
 
 
 @kernel
 def refresh_trends(tables: Tables) -> None:
+    _move_now(tables)
+    refresh_bursts(tables)
+
+
+@kernel
+def _move_now(tables: Tables) -> None:
     """Move "now" to where the events put it, and sum the trends again if any age has changed."""
     totals, hours, days = tables.totals[0], tables.hours, tables.days
     now, wanted = totals.now, min(NEWEST_EVENTS, totals.timed)
@@ -152,7 +170,7 @@ def refresh_trends(tables: Tables) -> None:
         return
     trends, decay, dislike_below = tables.trends, tables.decay, tables.dislike_below
     tables.unpublished[: totals.items, COUNTS] = 1
-    trends[:] = 0
+    trends[:, :FIRST_BURST] = 0
     for user, standing in enumerate(tables.standing):
         line = tables.profiles[user][:standing]
         unit, factor = share(standing) * ONE, trust(line)

@@ -12,18 +12,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from matinee.recommender.content.vectors import Vectors
+from matinee.recommender.live.resolution import LATELY_DAYS, LATELY_UNIT
 from matinee.recommender.live.tables import ONE, Tables
+from matinee.recommender.live.trends import hours_since
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.ranking.seeds import AGAINST, LAST, LONG, MEDIUM, SHORT, VISIT
 
 # The channels of evidence, after LAST to VISIT, which are summed with those weights of the seeds.
-AFTER, SUPPORT, BREADTH, SHARED, RARE, TITLE, SEEN = range(5, 12)
+AFTER, SHARED, RARE, TITLE = range(5, 9)
+# For an item that the user has had and not taken off: how recent it is among their events, how
+# often it came again, its decayed count, the hours since, and those over its usual interval.
+SEEN, REPEATS, LATELY, SINCE, DUE = range(9, 14)
 # The evidence against an item.
-OPPOSED = 12
+OPPOSED = 14
 # One cache line.
 _WIDTH = 16
 _FAINT = 0.01
-_SEEN_EVENTS = 50
+# How far back an item counts as seen; and how far if it has been repeated.
+_SEEN_EVENTS, _REPEATED_EVENTS = 100, 2000
 _RARE_SEEDS, _RARE_ITEMS, _RARE_READ = 8, 60, 600
 
 
@@ -73,22 +79,25 @@ def gather(
     takes_off: np.ndarray,
     marks: np.ndarray,
     stamp: int,
-) -> int:
-    """Sum every channel, and return the number of neighbours. The seeds' rows must be cached.
+) -> tuple[int, int]:
+    """Sum every channel. The seeds' rows must be cached.
 
-    It is one call, since after each call a second thread may have to wait for the GIL.
+    Returns the number of neighbours, and of seen items, which have the first slots. It is one call,
+    since after each call a second thread may have to wait for the GIL.
     """
-    _start(sums, line, takes_off)
+    seen = _start(sums, tables, line, takes_off)
     for seed in range(len(seeds)):
         _add_row(sums, tables.items[seeds[seed].item], tables.rows[seeds[seed].item], weights[seed])
     neighbours = _close_taken(sums, line, takes_off, marks, stamp)
     for vectors, channel in (values, RARE), (titles, TITLE):
         _add_rare(sums, vectors, seeds, weights, channel)
-    return neighbours
+    return neighbours, seen
 
 
 @kernel
-def _start(accumulator: Accumulator, line: np.ndarray, takes_off: np.ndarray) -> None:
+def _start(
+    accumulator: Accumulator, tables: Tables, line: np.ndarray, takes_off: np.ndarray
+) -> int:
     """Clear the last user's sums, and note what this one has seen without taking it off."""
     slots, met, sums, _ = accumulator
     for slot in range(1, accumulator.size[0] + 1):
@@ -96,13 +105,18 @@ def _start(accumulator: Accumulator, line: np.ndarray, takes_off: np.ndarray) ->
     cells = sums.reshape(sums.size)
     for cell in range((accumulator.size[0] + 1) * _WIDTH):
         cells[cell] = 0
-    size = 0
-    for k in range(min(len(line), _SEEN_EVENTS)):
+    size, totals, days = 0, tables.totals[0], tables.days
+    for k in range(min(len(line), _REPEATED_EVENTS)):
         event = line[len(line) - 1 - k]
-        if not takes_off[event.type]:
+        if not takes_off[event.type] and (k < _SEEN_EVENTS or event.total > 1):
             slot, size = _slot_of(slots, met, size, event.item)
-            sums[slot, SEEN] = event.weight / np.sqrt(1.0 + k)
+            hours, repeats = hours_since(totals, days, event.time), max(event.total - 1.0, 0.0)
+            lately = max(event.lately * LATELY_UNIT, 1.0) * np.exp(-hours / 24 / LATELY_DAYS)
+            sums[slot, SEEN], sums[slot, SINCE] = event.weight / np.sqrt(1.0 + k), hours + 1
+            sums[slot, REPEATS], sums[slot, LATELY] = event.weight * repeats, event.weight * lately
+            sums[slot, DUE] = hours * repeats / event.span if event.span else 0.0
     accumulator.size[0] = size
+    return size
 
 
 @kernel(fastmath={"contract"}, _nrt=False)
@@ -123,8 +137,6 @@ def _add_row(
         sums[slot, MEDIUM] += medium * value
         sums[slot, LONG] += long * value
         sums[slot, VISIT] += visit * value
-        sums[slot, SUPPORT] += medium * np.sqrt(value)
-        sums[slot, BREADTH] += long * np.sqrt(value)
         sums[slot, SHARED] += medium * per_user * np.float32(neighbour.count)
         if short > _FAINT or last:
             sums[slot, LAST] += last * value

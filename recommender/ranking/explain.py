@@ -12,14 +12,15 @@ import numpy as np
 
 from matinee.recommender.ranking import features as f
 from matinee.recommender.ranking import pairs
-from matinee.recommender.ranking.hybrid import ROOT, Scored
+from matinee.recommender.ranking.hybrid import Scored
+from matinee.recommender.ranking.model import ROOT
 from matinee.recommender.ranking.ranker import Ranker
 from matinee.recommender.ranking.seeds import AGAINST, LONG, MEDIUM
 from matinee.recommender.ranking.stages import Listing
 from matinee.recommender.schema.query import Reason
 
 _NEGLIGIBLE = 5e-4
-_OPINION_SIGNALS = ("dislike", "seen")
+_OPINION_SIGNALS = ("dislike", "seen", "repeats")
 _IMPERSONAL = np.array([not feature.personal for feature in f.FEATURES], np.float32)
 
 
@@ -100,10 +101,8 @@ def _own_items(ranker: Ranker, scored: Scored, items: np.ndarray) -> dict[int, l
     if not len(seeds):
         return {}
     users = pairs.by_users(state.tables, seeds, items)
-    values, titles = (
-        pairs.by_content(space.vectors, seeds, items, ranker.scratch)
-        for space in (content.values, content.titles)
-    )
+    values = pairs.by_attributes(content, seeds, items, ranker.scratch)
+    titles = pairs.by_content(content.titles.vectors, seeds, items, ranker.scratch)
     evidence = {
         "similarity": users * weights[:, MEDIUM, None],
         "content": values**2 * weights[:, LONG, None],

@@ -1,26 +1,26 @@
-"""The hybrid list: the candidates in the model's order, and behind them the rest of the catalogue.
-
-A candidate's score is p^¼, where p is the softmax of the logits: the model's chance that it is
-the user's next pick. The root spreads those small chances over 0 to 1.
-"""
+"""The hybrid list: the candidates in the model's order, and then the rest of the catalogue."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from matinee.recommender.content.scores import Preferences, soft_set
-from matinee.recommender.content.similar import similar_lists
 from matinee.recommender.live.tables import NO_EVENTS, ONE, TREND_DAYS
-from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.numeric.top_k import top
 from matinee.recommender.ranking.candidates import MOST_CANDIDATES, choose
 from matinee.recommender.ranking.context import NO_ITEMS, RequestContext
 from matinee.recommender.ranking.features import describe
-from matinee.recommender.ranking.model import BY_CONTENT, BY_PREFERENCES, RankingModel, logits
+from matinee.recommender.ranking.model import (
+    BY_CONTENT,
+    BY_PREFERENCES,
+    RankingModel,
+    logits,
+    to_scores,
+)
 from matinee.recommender.ranking.ranker import Ranker, UserEvidence
 from matinee.recommender.ranking.seeds import Seeds
+from matinee.recommender.ranking.similar_items import similar_lists
 
-ROOT = 4
 # Logits for each item, under the name of the signal that adds them.
 Boosts = dict[str, np.ndarray]
 
@@ -51,14 +51,14 @@ class Scored(NamedTuple):
     added: Boosts
 
 
-def boosts_of(ranker: Ranker, request: RequestContext) -> Boosts:
+def boosts_of(ranker: Ranker, similar_model: RankingModel, request: RequestContext) -> Boosts:
     """What `prefer` and `like` add. With no history to weigh against, they add more."""
     query, boosts = request.query, {}
     strength = 1.0 if request.members else _WITHOUT_HISTORY
     if query.prefer:
         boosts["prefer"] = _preferred(ranker, query.prefer) * (_PREFER * strength)
     if len(request.like):
-        alike = similar_lists(ranker.content, request.like, _BOOSTED)
+        alike = similar_lists(ranker, similar_model, request.like, _BOOSTED)
         found, scores = alike.items[0] >= 0, np.zeros(len(ranker.state.items))
         scores[alike.items[0, found]] = alike.scores[0, found]
         boosts["like"] = scores * (_LIKE * strength / (scores.max() or 1))
@@ -110,7 +110,7 @@ def score(
         total += sum(added.values())
     if len(new):
         added["new-item"] = _lift(total, items, new, places)
-    _to_scores(total, items, ranker.state.item_stats)
+    to_scores(total, items, ranker.state.item_stats)
     source = "hybrid" if any(each.model is model for each in described) else "content"
     return Scored(items, total, source, described, added)
 
@@ -137,7 +137,8 @@ def _described_for(
 
 def _has_content(ranker: Ranker, user: UserEvidence) -> bool:
     content, seeds = ranker.content, user.seeds.events["item"]
-    return any(s.vectors.members["group"][seeds].any() for s in (content.values, content.titles))
+    groups = (space.vectors.members["group"] for space in (content.values, content.titles))
+    return any(own[seeds].any() for own in (*groups, content.embeddings.rows))
 
 
 def _popularity(ranker: Ranker) -> np.ndarray:
@@ -191,18 +192,3 @@ def _lift(
             lifts[column] = max(0, ranked[place - 1 - column] + 1e-6 - total[column])
     total += lifts
     return lifts
-
-
-@kernel
-def _to_scores(total: np.ndarray, items: np.ndarray, stats: np.ndarray) -> None:
-    """Logits become scores. Each item's hash breaks ties, alike in every process."""
-    peak, mass = -np.inf, 0.0
-    for logit in total:
-        peak = max(peak, logit)
-    for column in range(len(total)):
-        below = max(total[column] - peak, -200.0) + (stats[items[column]].hash - 1e19) * 1e-28
-        total[column] = np.exp(below / ROOT)
-        mass += total[column] ** ROOT
-    scale = mass ** (-1 / ROOT)
-    for column in range(len(total)):
-        total[column] *= scale

@@ -3,6 +3,9 @@
     logit = linear · x + output · relu(hidden · x + bias)
 
 The default ranking model has no hidden units. A learned one starts from it.
+
+A candidate's score is p^¼, where p is the softmax of the logits: the model's chance that it is
+the next pick. The root spreads those small chances over 0 to 1.
 """
 
 from typing import NamedTuple
@@ -11,6 +14,8 @@ import numpy as np
 
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.ranking import features as f
+
+ROOT = 4
 
 
 class RankingModel(NamedTuple):
@@ -27,19 +32,19 @@ class RankingModel(NamedTuple):
         Each unit's change is shared among its inputs in proportion to theirs: the rescale rule
         of DeepLIFT (Shrikumar, Greenside and Kundaje, 2017).
         """
-        change = x - reference[:, None]
-        before = (self.hidden @ reference[: f.LEARNED] + self.bias)[:, None]
-        step = self.hidden @ change[: f.LEARNED]
+        change, learned = x - reference[:, None], slice(self.hidden.shape[1])
+        before = (self.hidden @ reference[learned] + self.bias)[:, None]
+        step = self.hidden @ change[learned]
         gain = np.maximum(before + step, 0) - np.maximum(before, 0)
         slopes = np.divide(gain, step, out=np.zeros_like(gain), where=step != 0)
         parts = self.linear[:, None] * change
-        parts[: f.LEARNED] += (self.hidden.T * self.output) @ slopes * change[: f.LEARNED]
+        parts[learned] += (self.hidden.T * self.output) @ slopes * change[learned]
         return parts
 
 
-def linear_model(weights: np.ndarray) -> RankingModel:
+def linear_model(weights: np.ndarray, learned: int = f.LEARNED) -> RankingModel:
     none = np.zeros(0, np.float32)
-    return RankingModel(weights, np.zeros((0, f.LEARNED), np.float32), none, none)
+    return RankingModel(weights, np.zeros((0, learned), np.float32), none, none)
 
 
 DEFAULT = linear_model(f.DEFAULTS)
@@ -51,11 +56,11 @@ BY_PREFERENCES = linear_model(np.abs(f.DEFAULTS))
 
 def logits(model: RankingModel, x: np.ndarray, count: int) -> np.ndarray:
     """For the first `count` columns of x."""
-    return _logits(*model, x, count, f.FIRST_USER)
+    return logits_of(*model, x, count, f.FIRST_USER)
 
 
 @kernel(fastmath={"contract"})
-def _logits(
+def logits_of(
     linear: np.ndarray,
     hidden: np.ndarray,
     bias: np.ndarray,
@@ -94,3 +99,18 @@ def _logits(
         for n in range(width):
             total[n] += v0 * max(y[n], zero) + w0 * max(z[n], zero)
     return total[:count]
+
+
+@kernel
+def to_scores(total: np.ndarray, items: np.ndarray, stats: np.ndarray) -> None:
+    """Logits become scores. Each item's hash breaks ties, alike in every process."""
+    peak, mass = -np.inf, 0.0
+    for logit in total:
+        peak = max(peak, logit)
+    for column in range(len(total)):
+        below = max(total[column] - peak, -200.0) + (stats[items[column]].hash - 1e19) * 1e-28
+        total[column] = np.exp(below / ROOT)
+        mass += total[column] ** ROOT
+    scale = mass ** (-1 / ROOT)
+    for column in range(len(total)):
+        total[column] *= scale

@@ -12,11 +12,22 @@ from matinee.recommender.ranking.evidence import row_scale
 def resemblance(
     content: ContentIndex, items: np.ndarray, others: np.ndarray, scratch: np.ndarray
 ) -> np.ndarray:
-    """[item, other]: the cosine of their attributes plus that of their titles, up to 1."""
-    found = by_content(content.values.vectors, items, others, scratch)
+    """[item, other]: the sum of the cosines of their attributes, titles and vectors, up to 1."""
+    found = by_attributes(content, items, others, scratch)
     if not content.titles.empty:
         found += by_content(content.titles.vectors, items, others, scratch)
     return np.minimum(found, 1)
+
+
+def by_attributes(
+    content: ContentIndex, items: np.ndarray, others: np.ndarray, scratch: np.ndarray
+) -> np.ndarray:
+    """[item, other]: the cosine of their attributes plus that of their vectors."""
+    found = by_content(content.values.vectors, items, others, scratch)
+    if not content.embeddings.empty:
+        rows = content.embeddings.rows
+        found += (rows[items] @ rows[others].T).clip(min=0)
+    return found
 
 
 @kernel

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from matinee.recommender.content.index import ContentIndex
-from matinee.recommender.predictors.base import Scorer
 from matinee.recommender.ranking import evidence
-from matinee.recommender.ranking.content_fit import TASTES, fits
+from matinee.recommender.ranking.content_fit import TASTES, embedding_fits, fits
 from matinee.recommender.ranking.item_facts import ItemFacts
+from matinee.recommender.ranking.learned import LearnedSignals
 from matinee.recommender.ranking.seeds import Seeds, pick_seeds
 from matinee.recommender.ranking.top_trending import TopTrending
+from matinee.recommender.ranking.whole_history import history_scores
 
 
 class UserEvidence(NamedTuple):
@@ -19,6 +20,8 @@ class UserEvidence(NamedTuple):
     line: np.ndarray
     seeds: Seeds
     neighbours: int  # the items in the seeds' rows, less the user's own
+    seen: int  # the items that the user has had and not taken off, which have the first slots
+    history: np.ndarray  # from `history_scores`
 
 
 class Ranker:
@@ -31,7 +34,7 @@ class Ranker:
     def __init__(self, content: ContentIndex) -> None:
         self.content, self.state = content, content.state
         self.top_trending, self.item_facts = TopTrending(self.state), ItemFacts(content)
-        self.predictors: dict[str, Scorer] = {}
+        self.learned = LearnedSignals()
         self.accumulator = evidence.Accumulator.for_items(0)
         self.marks, self.stamp = np.zeros(0, np.uint8), 0
         # Whether a filter has closed items too, so that few of the top trending may be open.
@@ -61,17 +64,22 @@ class Ranker:
         state.need_rows(seeds.events["item"].copy())
         sources = state.tables, self.content.values.vectors, self.content.titles.vectors
         closing = state.event_types.takes_off, self.marks, self.stamp
-        neighbours = evidence.gather(self.accumulator, *sources, line, *seeds, *closing)
-        return UserEvidence(line, seeds, neighbours)
+        neighbours, seen = evidence.gather(self.accumulator, *sources, line, *seeds, *closing)
+        history = history_scores(self.learned.item_weights, line, state.event_types.dislike_below)
+        return UserEvidence(line, seeds, neighbours, seen, history)
 
     def seeds(self, line: np.ndarray) -> Seeds:
         types = self.state.event_types
-        return Seeds(*pick_seeds(line, types.dislike_below, types.lowest_weight))
+        return Seeds(
+            *pick_seeds(line, types.dislike_below, types.lowest_weight, self.learned.worth)
+        )
 
     def content_fit(self, seeds: Seeds, items: np.ndarray) -> np.ndarray:
-        """[taste, item]: the fit of attributes plus that of titles."""
+        """[taste, item]: the fit of attributes, plus those of titles and of vectors."""
         content, size = self.content, len(self.state.items)
         found = fits(content.values.vectors, *seeds, items, size, self.scratch)
         if not content.titles.empty:
             found += fits(content.titles.vectors, *seeds, items, size, self.scratch)
+        if not content.embeddings.empty:
+            found += embedding_fits(content.embeddings.rows, *seeds, items)
         return found

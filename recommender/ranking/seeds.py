@@ -6,11 +6,12 @@ With k the number of later events and w the event's weight, a seed counts as
     MEDIUM   w / (1 + k)                          LONG    w² / √(8 + k)
     VISIT    w / (1 + minutes before the newest / 10) / √(1 + k)
 
+Each is then multiplied by the learned worth of its type, and by 1 + ln(times that it happened)/2.
 Events that share a time, such as a basket, share their weights evenly. A rating in the lowest
 40% of the scale counts for none of these, and for AGAINST alone.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,13 +37,18 @@ def total_weight(weights: np.ndarray, column: int) -> np.float32:
     return total
 
 
+@kernel(inline="always")
+def repeat_factor(event: Any) -> float:
+    return 1 + np.log(np.float64(event.total)) / 2 if event.total > 1 else 1.0
+
+
 @kernel
 def pick_seeds(
-    line: np.ndarray, dislike_below: np.ndarray, lowest: float
+    line: np.ndarray, dislike_below: np.ndarray, lowest: float, worth: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """`lowest` is the weight of the lowest rating."""
     events, weights = np.empty(MOST_SEEDS, RECORD), np.zeros((MOST_SEEDS, AGAINST + 1), np.float32)
-    reach = min(len(line), _REACH)
+    reach, factors = min(len(line), _REACH), np.empty(MOST_SEEDS, np.float32)
     stride = max(1, (reach - _LATEST + _OLDER - 1) // _OLDER)
     size = dislikes = 0
     for k in range(reach):
@@ -62,7 +68,7 @@ def pick_seeds(
             weight[VISIT] = 1 / (1 + minutes / 10) / np.sqrt(1.0 + k)
         else:
             continue
-        events[size] = event
+        events[size], factors[size] = event, worth[event.type] * repeat_factor(event)
         size += 1
 
     start = 0
@@ -76,6 +82,6 @@ def pick_seeds(
                 liked += weights[seed, AGAINST] == 0
             for seed in range(start, end):
                 if weights[seed, AGAINST] == 0:
-                    weights[seed, column] = total / liked * events[seed].weight
+                    weights[seed, column] = total / liked * events[seed].weight * factors[seed]
         start = end
     return events[:size], weights[:size]

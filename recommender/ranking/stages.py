@@ -41,6 +41,15 @@ class Feature(NamedTuple):
     personal: bool = False
 
 
+class FeatureSet(NamedTuple):
+    """What one kind of ranking model reads. Its rows are in the order of their scopes."""
+
+    defaults: np.ndarray  # float32
+    # Where the rows of Scope.USER start, and where those of Scope.FIXED do.
+    first_user: int
+    learned: int
+
+
 @dataclass(slots=True)
 class Candidates:
     """What is being described. `columns` are the `items`, and after them the user's seeds."""

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from matinee.recommender.live.bursts import refresh_bursts
 from matinee.recommender.live.state import State
 from matinee.recommender.live.tables import (
     CHANGES_KEPT,
+    FIRST_BURST,
     ONE,
     TREND_DAYS,
     TRENDING,
@@ -22,7 +24,7 @@ from matinee.recommender.live.trends import refresh_trends
 from matinee.recommender.numeric.jit import kernel
 from matinee.recommender.numeric.top_k import top
 
-SPANS = np.array([*map(TREND_DAYS.index, (3, 90, 1000)), TRENDING])
+SPANS = np.array([FIRST_BURST, *map(TREND_DAYS.index, (3, 90, 1000)), TRENDING])
 _ROOM = 256
 
 
@@ -36,7 +38,7 @@ class TopTrending:
         self._keys = np.zeros(self._items.shape)
         self._floors = np.zeros(len(SPANS))
         self._version = self._basis = (-1, -1)
-        self._changes = self._due = 0
+        self._changes = self._due = self._latest = 0
         # Moving the trends' "now" sums them all again. A replay of years lets it lag by this many
         # events, which serving never does.
         self.allowed_lag = 0
@@ -50,18 +52,26 @@ class TopTrending:
         if changes >= self._due:
             refresh_trends(state.tables)
             self._due = changes + self.allowed_lag
+        else:
+            refresh_bursts(state.tables)
         basis = int(state.totals["summings"]), state.edits
         lists = (self._items, self._keys, self._sizes, self._floors)
         stale = basis != self._basis or changes - self._changes > CHANGES_KEPT
         if stale or not _follow(state.tables, self._changes, *lists):
-            for index, span in enumerate(SPANS):
-                keys = trend_keys(state.tables, span)
-                best = top(keys, _ROOM + 1)
-                self._items[index, : len(best)], self._keys[index, : len(best)] = best, keys[best]
-                self._sizes[index] = min(len(best), _ROOM)
-                self._floors[index] = keys[best[-1]] if len(best) > _ROOM else -np.inf
+            for index in range(len(SPANS)):
+                self._build(index)
+        elif self._latest != state.totals["latest"]:
+            self._build(0)
+        self._latest = int(state.totals["latest"])
         self.lists = [items[:size] for items, size in zip(self._items, self._sizes, strict=True)]
         self._version, self._basis, self._changes = (state.merges, state.edits), basis, changes
+
+    def _build(self, index: int) -> None:
+        keys = trend_keys(self._state.tables, SPANS[index])
+        best = top(keys, _ROOM + 1)
+        self._items[index, : len(best)], self._keys[index, : len(best)] = best, keys[best]
+        self._sizes[index] = min(len(best), _ROOM)
+        self._floors[index] = keys[best[-1]] if len(best) > _ROOM else -np.inf
 
 
 @kernel(inline="always")

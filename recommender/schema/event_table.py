@@ -22,6 +22,7 @@ class EventTable:
     rating: np.ndarray  # float32; NaN for an event with no stars
     time: np.ndarray  # int64 Unix milliseconds, or NO_TIME
     scale: Scale
+    count: np.ndarray | None = None  # uint16; None if each happened once
 
     def __len__(self) -> int:
         return len(self.user)
@@ -40,4 +41,5 @@ class EventTable:
             rating,
             time,
             self.scale,
+            None if self.count is None else self.count[rows],
         )

@@ -1,9 +1,10 @@
 """What a record on the ratings topic may say."""
 
 from datetime import UTC, datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import msgspec
+from msgspec import Meta
 
 from matinee.recommender.schema import limits
 from matinee.recommender.schema.errors import BadInput
@@ -90,6 +91,7 @@ class Event(msgspec.Struct, gc=False, omit_defaults=True):
     timestamp: int | float | str | None = None
     type: str | None = None
     guest: Id | None = msgspec.field(default=None, name="from")
+    count: Annotated[float, Meta(ge=1)] | None = None
 
 
 def id_bytes(value: Id | None, field: str) -> bytes:

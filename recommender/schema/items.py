@@ -4,8 +4,10 @@ For each field the patch with the newest stamp wins, so partitions can be read i
 backup can be restored over newer entries.
 """
 
+import re
+from array import array
 from collections import defaultdict
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
@@ -18,13 +20,21 @@ Scalar = str | int | float | bool
 Attribute = Scalar | Annotated[list[Scalar], Meta(max_length=limits.VALUES_PER_ATTRIBUTE)]
 Title = Annotated[str, Meta(max_length=limits.TITLE_CHARACTERS)]
 Year = Annotated[int, Meta(ge=-9999, le=9999)]
+Numbers = Annotated[
+    list[Annotated[float, Meta(ge=-1e30, le=1e30)]],
+    Meta(min_length=1, max_length=limits.NUMBERS_PER_VECTOR),
+]
+# It is stored as float32 bytes, which take an eighth of a list's memory.
+Vector = bytes | list[float]
 # A patch's (time in ms, partition, offset).
 Stamp = tuple[int, int, int]
 
-# Stamps are kept under the names of the plain fields, each attribute's name behind a dot, and:
-_DELETED, _RESTORED, _ALL_ATTRIBUTES = "deleted", "restored", "attributes"
+# Stamps are kept under these names, and under the names in each map, behind that map's prefix.
+_DELETED, _RESTORED = "deleted", "restored"
 _PLAIN_FIELDS = ("title", "year", "hidden")
+_MAPS = {".": "attributes", "#": "vectors"}
 _NEVER = (-1, 0, 0)
+_EMBEDDING = re.compile(r".*(embedding|vector)s?", re.IGNORECASE)
 
 
 class Item(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -37,6 +47,7 @@ class Item(msgspec.Struct, frozen=True, omit_defaults=True):
     deleted: bool = False
     attributes: dict[str, Attribute] = {}
     former: tuple[str, ...] = ()
+    vectors: dict[str, Vector] = {}
 
     @property
     def withheld(self) -> bool:
@@ -46,7 +57,9 @@ class Item(msgspec.Struct, frozen=True, omit_defaults=True):
         """As users see it. A deleted item shows only its id."""
         if self.deleted:
             return Item(self.item, deleted=True)
-        return Item(self.item, self.title, self.year, self.hidden, attributes=self.attributes)
+        vectors = {n: [float(f"{x:.7g}") for x in array("f", v)] for n, v in self.vectors.items()}
+        plain = self.item, self.title, self.year, self.hidden
+        return Item(*plain, attributes=self.attributes, vectors={**vectors})
 
 
 class StampedItem(Item, frozen=True):
@@ -72,12 +85,19 @@ class ItemPatch(msgspec.Struct, omit_defaults=True):
     hidden: bool | UnsetType | None = UNSET
     deleted: bool | UnsetType | None = UNSET
     attributes: dict[str, Attribute | None] | UnsetType | None = UNSET
+    vectors: dict[str, Numbers | None] | UnsetType | None = UNSET
     # When a patch from a backup was first sent.
     as_of: int | float | str | None = msgspec.field(default=None, name="_as_of")
 
     def __post_init__(self) -> None:
         self.item = id_bytes(self.item, "item").decode()
         _check_count(self.attributes or {})
+
+
+def is_embedding(name: str, value: object) -> bool:
+    """An attribute under such a name is compared as one of the `vectors` is."""
+    is_list = isinstance(value, list) and bool(_EMBEDDING.fullmatch(name))
+    return is_list and {*map(type, cast(list, value))} <= {int, float}
 
 
 def patched(item: Item | None, patch: ItemPatch, sent: Stamp = (3, 0, 0)) -> StampedItem:
@@ -96,15 +116,16 @@ def patched(item: Item | None, patch: ItemPatch, sent: Stamp = (3, 0, 0)) -> Sta
             values[field], stamps[field] = value, (time, partition, offset)
 
     deleted = stamps.get(_DELETED, _NEVER)
-    cleared = max(deleted, stamps.get(_ALL_ATTRIBUTES, _NEVER))
+    cleared = {prefix: max(deleted, stamps.get(name, _NEVER)) for prefix, name in _MAPS.items()}
     values = {
         field: value
         for field, value in values.items()
-        if value is not None and stamps[field] >= (cleared if field[0] == "." else deleted)
+        if value is not None and stamps[field] >= cleared.get(field[0], deleted)
     }
-    attributes = {field[1:]: value for field, value in values.items() if field[0] == "."}
+    attributes, vectors = ({f[1:]: v for f, v in values.items() if f[0] == p} for p in _MAPS)
     _check_count(attributes)
-    lost = sorted((stamps[f], f) for f in stamps if f[0] == "." and f not in values)
+    _check_vectors(vectors)
+    lost = sorted((stamps[f], f) for f in stamps if f[0] in _MAPS and f not in values)
     for _, field in lost[: -limits.ATTRIBUTES_PER_ITEM]:
         del stamps[field]
     return StampedItem(
@@ -114,7 +135,8 @@ def patched(item: Item | None, patch: ItemPatch, sent: Stamp = (3, 0, 0)) -> Sta
         values.get("hidden", False),
         deleted > stamps.get(_RESTORED, _NEVER),
         attributes,
-        tuple(sorted(field[1:] for _, field in lost if field in stamps)),
+        tuple(sorted(field[1:] for _, field in lost if field in stamps and field[0] == ".")),
+        vectors,
         _by_stamp(stamps),
         latest,
     )
@@ -130,9 +152,11 @@ def patches_of(item: Item) -> list[ItemPatch]:
             setattr(patch, field, values.get(field))
         if _DELETED in fields or _RESTORED in fields:
             patch.deleted = _DELETED in fields
-        if _ALL_ATTRIBUTES in fields:
-            patches.append(ItemPatch(item.item, attributes=None, as_of=patch.as_of))
+        for name in sorted(set(fields).intersection(_MAPS.values())):
+            patches.append(ItemPatch(item.item, as_of=patch.as_of, **{name: None}))
         patch.attributes = {f[1:]: values.get(f) for f in fields if f[0] == "."} or UNSET
+        vectors = {f[1:]: array("f", values.get(f, b"")).tolist() for f in fields if f[0] == "#"}
+        patch.vectors = {name: numbers or None for name, numbers in vectors.items()} or UNSET
         patches.append(patch)
     return patches
 
@@ -143,8 +167,9 @@ def _changes(patch: ItemPatch) -> dict[str, Any]:
     changes = {f: value for f in _PLAIN_FIELDS if (value := getattr(patch, f)) is not UNSET}
     if patch.deleted is False or isinstance(patch.title, str):
         changes[_RESTORED] = None
-    if patch.attributes is None:
-        changes[_ALL_ATTRIBUTES] = None
+    changes |= {name: None for name in _MAPS.values() if getattr(patch, name) is None}
+    for name, numbers in (patch.vectors or {}).items():
+        changes[f"#{name}"] = numbers and array("f", numbers).tobytes()
     return changes | {f".{name}": value for name, value in (patch.attributes or {}).items()}
 
 
@@ -152,7 +177,8 @@ def _fields(item: Item) -> tuple[dict[str, Any], dict[str, Stamp]]:
     """The values that the entry has, and the stamps of those and of the ones that it has lost."""
     values = {field: getattr(item, field) for field in _PLAIN_FIELDS}
     values = {f: value for f, value in values.items() if value is not None and value is not False}
-    values |= {f".{name}": value for name, value in item.attributes.items()}
+    for prefix, name in _MAPS.items():
+        values |= {prefix + key: value for key, value in getattr(item, name).items()}
     if isinstance(item, StampedItem) and item.stamps:
         return values, {field: stamp for stamp, fields in item.stamps for field in fields}
     # An entry of store format 1 replaces all that a backup of that format says, which is dated 0.
@@ -170,3 +196,12 @@ def _by_stamp(stamps: dict[str, Stamp]) -> list[tuple[Stamp, list[str]]]:
 def _check_count(attributes: dict) -> None:
     if len(attributes) > limits.ATTRIBUTES_PER_ITEM:
         raise BadInput(f"an item may have at most {limits.ATTRIBUTES_PER_ITEM} attributes")
+
+
+def _check_vectors(vectors: dict[str, bytes]) -> None:
+    if len(vectors) > limits.VECTORS_PER_ITEM:
+        raise BadInput(f"an item may have at most {limits.VECTORS_PER_ITEM} `vectors`")
+    if sum(map(len, vectors.values())) > 4 * limits.NUMBERS_IN_VECTORS:
+        raise BadInput(f"an item's `vectors` may hold {limits.NUMBERS_IN_VECTORS:,} numbers in all")
+    if any(len(name.encode()) > limits.ID_BYTES for name in vectors):
+        raise BadInput(f"a name in `vectors` may be at most {limits.ID_BYTES} bytes long")

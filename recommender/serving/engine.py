@@ -12,7 +12,14 @@ from matinee.recommender.live.tables import NO_EVENTS, ONE
 from matinee.recommender.numeric.threads import CORES, POOL
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import RatingHistory, Scorer
-from matinee.recommender.ranking import context, hybrid, lists
+from matinee.recommender.ranking import (
+    context,
+    hybrid,
+    learned,
+    lists,
+    similar_features,
+    similar_items,
+)
 from matinee.recommender.ranking.context import NO_ITEMS, RequestContext
 from matinee.recommender.ranking.explain import Answer, reasons
 from matinee.recommender.ranking.model import DEFAULT
@@ -20,7 +27,15 @@ from matinee.recommender.ranking.ranker import Ranker
 from matinee.recommender.ranking.rerankers import RERANKERS
 from matinee.recommender.schema import limits
 from matinee.recommender.schema.errors import BadInput, MatineeError
-from matinee.recommender.schema.query import Entry, Prediction, Query, Ranked, Why
+from matinee.recommender.schema.query import (
+    Entry,
+    Prediction,
+    Query,
+    Ranked,
+    SimilarBy,
+    SimilarQuery,
+    Why,
+)
 from matinee.recommender.serving.model import TrainedModel, damaged
 
 _SHARED_USERS = 48
@@ -35,6 +50,7 @@ class Engine:
         self.ranker = Ranker(content)
         self._second_ranker: Ranker | None = None
         self.ranking_model = model.ranking_model if model else DEFAULT
+        self.similar_model = (model and model.similar) or similar_features.DEFAULT
         self._unmatched: set[str] = set()
         self._items_matched = 0
         if model:
@@ -54,6 +70,26 @@ class Engine:
             for entry, because in zip(entries, explained, strict=True):
                 entry.because = because
         return Ranked(entries, answer.source)
+
+    def similar(self, query: SimilarQuery) -> Ranked:
+        self.refresh()
+        return similar_items.similar(self.ranker, self.similar_model, query)
+
+    def similar_lists(
+        self, items: np.ndarray, n: int, by: SimilarBy = "hybrid"
+    ) -> similar_items.SimilarLists:
+        self.refresh()
+        return similar_items.similar_lists(self.ranker, self.similar_model, items, n, by)
+
+    def unseen_list(self, user: int, n: int, method: str = "hybrid") -> np.ndarray:
+        """Item numbers padded with -1, with none that the user has had. Lists are scored so."""
+        self.refresh()
+        line, found = self.state.timeline(user), np.full(n, -1, np.int32)
+        seen = line["item"][~self.state.event_types.takes_off[line["type"]]]
+        request = RequestContext(Query(user="", method=method), [line][: len(line)], None, seen)
+        items = self._answer(request, n).listing.items[:n]
+        found[: len(items)] = items
+        return found
 
     def lists(
         self, users: np.ndarray, n: int, method: str = "hybrid", diversity: float = 0.0
@@ -82,7 +118,7 @@ class Engine:
         self._second_ranker = self._second_ranker or Ranker(self.content)
         other = copy.copy(self)
         other.ranker = self._second_ranker
-        other.ranker.predictors = self.ranker.predictors
+        other.ranker.learned = self.ranker.learned
         other.ranker.refresh()
         return other
 
@@ -163,11 +199,13 @@ class Engine:
     def _ordered(self, request: RequestContext, n: int) -> Answer:
         ranker, method = self.ranker, request.query.method
         if method == "hybrid":
-            boosts = hybrid.boosts_of(ranker, request)
+            boosts = hybrid.boosts_of(ranker, self.similar_model, request)
             if scored := hybrid.score(ranker, self.ranking_model, request, boosts):
                 return Answer(
                     lists.hybrid(ranker, request, scored, boosts, n), scored.source, scored
                 )
+            if self.model and self.model.newcomer:
+                return Answer(lists.newcomer(ranker, request, self.model.newcomer, n), "trending")
         if method in ("hybrid", "trending"):
             return Answer(lists.trending(ranker, request, n), "trending")
         return Answer(lists.by_scores(ranker, request, self._scores(request), n), method)
@@ -189,8 +227,8 @@ class Engine:
         return np.mean([scorer.predict(_history(line), items)[0] for line in members], axis=0)
 
     def _scorer(self, method: str) -> Scorer:
-        if method in self.ranker.predictors:
-            return self.ranker.predictors[method]
+        if scorer := self.ranker.learned.predictors.get(method):
+            return scorer
         registry.method_named(method)
         if method not in registry.fitted_names(self.state.model_config):
             raise BadInput(
@@ -204,10 +242,13 @@ class Engine:
     def _load(self, model: TrainedModel) -> None:
         numbers = self.state.items.find(model.item_ids)
         try:
-            self.ranker.predictors = {
+            predictors = {
                 name: registry.load(name, arrays, numbers, self.state)
                 for name, arrays in model.predictors.items()
             }
+            self.ranker.learned = learned.load(
+                model.signals, model.worth, predictors, numbers, self.state.event_types
+            )
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise damaged(error) from None
         self._unmatched = {model.item_ids[at] for at in np.flatnonzero(numbers < 0).tolist()}

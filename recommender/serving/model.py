@@ -1,16 +1,19 @@
-"""What the trainer publishes: item-side arrays and the ranking model. It names no user."""
+"""What the trainer publishes: item-side arrays and the ranking models. It names no user."""
+
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import Arrays
-from matinee.recommender.ranking.features import LEARNED, NAMES
+from matinee.recommender.ranking import features, newcomers, similar_features
 from matinee.recommender.ranking.model import DEFAULT, RankingModel
 from matinee.recommender.schema.errors import MatineeError
 
 # Of the stored layout. A feature that changes its meaning must change its name.
 FORMAT = 1
+NAMES = [own.name for kind in (features, similar_features, newcomers) for own in kind.FEATURES]
 
 
 class TrainedModel(msgspec.Struct, frozen=True, eq=False):
@@ -20,11 +23,18 @@ class TrainedModel(msgspec.Struct, frozen=True, eq=False):
     learned_until: int  # the time of the newest event that it learned from, in milliseconds
     features: list[str] = msgspec.field(default_factory=NAMES.copy)
     format: int = FORMAT
+    # For similar items, and for a user with no history. None with too little to learn from.
+    similar: RankingModel | None = None
+    newcomer: RankingModel | None = None
+    # What `learned.load` reads.
+    signals: Arrays = {}
+    worth: dict[str, float] = {}
 
     @property
     def finite(self) -> bool:
-        arrays = [array for own in self.predictors.values() for array in own.values()]
-        return all(np.isfinite(array).all() for array in (*self.ranking_model, *arrays))
+        groups: list[Any] = [own.values() for own in (*self.predictors.values(), self.signals)]
+        parts = [*groups, self.ranking_model, self.similar, self.newcomer, self.worth.values()]
+        return all(np.isfinite(array).all() for own in parts for array in own or ())
 
     def to_bytes(self) -> bytes:
         return msgspec.msgpack.encode(self, enc_hook=lambda a: (a.dtype.str, a.shape, a.tobytes()))
@@ -45,10 +55,15 @@ class TrainedModel(msgspec.Struct, frozen=True, eq=False):
 
     def _check(self) -> None:
         """Kernels do not check bounds, so the shapes must be right."""
-        units = len(self.ranking_model.bias)
-        shapes = [(len(NAMES),), (units, LEARNED), (units,), (units,)]
-        if [array.shape for array in self.ranking_model] != shapes or units % 2:
-            raise ValueError("the ranking model has the wrong shape")
+        for model, (defaults, _, learned) in (
+            (self.ranking_model, features.PERSONAL),
+            (self.newcomer, newcomers.NEWCOMER),
+            (self.similar, similar_features.SIMILAR),
+        ):
+            units = len(model.bias) if model else 0
+            shapes = [defaults.shape, (units, learned), (units,), (units,)]
+            if model and ([array.shape for array in model] != shapes or units % 2):
+                raise ValueError("a ranking model has the wrong shape")
         if not self.predictors.keys() >= set(registry.DEFAULTS):
             raise ValueError("a predictor is missing")
         if not self.finite:

@@ -1,5 +1,7 @@
 """Running every kernel once on a toy store, so that none compiles or loads during real work."""
 
+from itertools import cycle
+
 import msgspec
 import numpy as np
 
@@ -14,11 +16,13 @@ from matinee.recommender.live.profiles import timeline_of
 from matinee.recommender.live.state import State
 from matinee.recommender.predictors import registry
 from matinee.recommender.predictors.base import Ratings
-from matinee.recommender.ranking.model import DEFAULT
+from matinee.recommender.ranking.model import DEFAULT, linear_model
+from matinee.recommender.ranking.newcomers import NEWCOMER
+from matinee.recommender.ranking.similar_items import SOURCES
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.events import DEFAULT_SCALE, DEFAULT_TYPES, Event
 from matinee.recommender.schema.items import Item
-from matinee.recommender.schema.query import Query
+from matinee.recommender.schema.query import Query, SimilarQuery
 from matinee.recommender.serving.engine import Engine
 from matinee.recommender.serving.model import TrainedModel
 
@@ -41,6 +45,8 @@ def warm_up() -> None:
             Query(user="0", method="user-item-knn", like="2"),
         ):
             engine.recommend(query)
+        for by in SOURCES:
+            engine.similar(SimilarQuery("0", by))
     find_titles(content, "0", 1)
     _warm_up_sharing(state)
 
@@ -67,7 +73,9 @@ def warm_up_training() -> None:
 
 def _toy_state() -> State:
     state, ids = State(ModelConfig(), DEFAULT_SCALE), [str(number) for number in range(_ITEMS)]
-    state.put_items([Item(i, i, 2000, attributes={"genres": [str(int(i) % 2)]}) for i in ids])
+    for name, half in zip(ids, cycle("01"), strict=False):
+        entry = Item(name, name, 2000, attributes={"genres": [half]}, vectors={"v": [1, int(half)]})
+        state.put_items([entry])
     events = (Event(user, user + step, 4) for user in range(_USERS) for step in range(3))
     records = [Record(msgspec.json.encode(event), at, 0, at) for at, event in enumerate(events)]
     profiles, applier = (
@@ -87,4 +95,9 @@ def _toy_model(state: State) -> TrainedModel:
     arrays = registry.train("rsvd", ratings, state.model_config)
     arrays |= {"clusters": arrays["table"][:2], "settings": np.frombuffer(b"{}", np.uint8)}
     fitted = dict.fromkeys(registry.DEFAULTS, arrays)
-    return TrainedModel(list(state.items.ids), fitted, DEFAULT, 0)
+    newcomer = linear_model(NEWCOMER.defaults, NEWCOMER.learned)
+    signals = {"items": np.zeros(1, int), "low_rating": np.zeros(4)}
+    signals |= dict.fromkeys(("neighbours", "weights", "priors"), np.zeros((1, 2)))
+    return TrainedModel(
+        list(state.items.ids), fitted, DEFAULT, 0, newcomer=newcomer, signals=signals
+    )

@@ -1,6 +1,7 @@
 """Small states to test on, and content similarity computed the plain way."""
 
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from matinee.recommender.live.state import State
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.events import DEFAULT_SCALE
 from matinee.recommender.schema.items import Item
+from matinee.recommender.schema.query import SimilarQuery
+from matinee.recommender.serving.engine import Engine
 
 
 def film(name, title=None, year=None, hidden=False, **attributes):
@@ -36,13 +39,32 @@ def by_id(content, scores):
     return {item: score for item, score in pairs if score > -np.inf}
 
 
-def cosine_sum(x, y, weights=None, only=None):
+def engine_of(content):
+    return Engine(content.state, content, None)
+
+
+def similar(content, item, n, by="hybrid", attributes=(), **more):
+    return engine_of(content).similar(SimilarQuery(item, by, list(attributes), n=n, **more))
+
+
+def rarities(catalogue):
+    """Of the titles' words."""
+    entries = [entry for entry in catalogue if entry]
+    counts = Counter(word for entry in entries for word in sets_of(entry)["title"])
+    return {word: math.log((len(entries) + 1) / (count + 0.5)) for word, count in counts.items()}
+
+
+def cosine_sum(x, y, weights=None, only=None, rarity=None):
     """Of two items whose attributes are lists, and whose titles are plain words."""
+
+    def square(values):
+        return sum(rarity[value] ** 2 if name == "title" else 1 for value in values)
+
     x, y, total = sets_of(x), sets_of(y), 0.0
     for name in x.keys() & y.keys():
         if (not only or name in only) and (shared := x[name] & y[name]):
-            size = math.sqrt(len(x[name]) * len(y[name]))
-            total += (weights or {}).get(name, 1) * len(shared) / size
+            size = math.sqrt(square(x[name]) * square(y[name]))
+            total += (weights or {}).get(name, 1) * square(shared) / size
     return total
 
 

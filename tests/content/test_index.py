@@ -12,11 +12,19 @@ from matinee.recommender.content.scores import (
     soft_set,
     sum_of_items,
 )
-from matinee.recommender.content.similar import similar
 from matinee.recommender.schema.errors import BadInput
 from matinee.recommender.schema.items import Item
 from matinee.recommender.schema.query import Range
-from tests.content.plain import by_id, cosine_sum, film, indexed, random_films, random_ratings
+from tests.content.plain import (
+    by_id,
+    cosine_sum,
+    film,
+    indexed,
+    random_films,
+    random_ratings,
+    rarities,
+    similar,
+)
 
 
 def against(content, item):
@@ -104,15 +112,19 @@ def test_prose_is_compared_by_its_keywords():
             film("d", plot="Shark town."),
         ]
     )
-    assert against(content, "a") == pytest.approx({"b": 2 / 8**0.5, "c": 0, "d": 2 / 8**0.5})
+    shark, harbour, loose = np.log(5 / np.array([3.5, 2.5, 1.5])) ** 2
+    cosine = ((shark + harbour) / (shark + 2 * harbour + loose)) ** 0.5
+    assert against(content, "a") == pytest.approx({"b": cosine, "c": 0, "d": cosine})
 
 
 def test_the_title_is_one_more_attribute():
     titles = ["RED TEA CUP", "Blue tea cup (2010)", "The Garden Hose"]
     films = [film(n, title, price=2.5, maker="aab"[n - 1]) for n, title in enumerate(titles)]
-    assert against(indexed(films), "1") == pytest.approx({"0": 2 / 3, "2": 1})
+    shared, own = np.log(4 / np.array([2.5, 1.5])) ** 2
+    cosine = 2 * shared / (2 * shared + own)
+    assert against(indexed(films), "1") == pytest.approx({"0": cosine, "2": 1})
     weighted = indexed(films, attribute_weights={"Title": 3})
-    assert against(weighted, "1") == pytest.approx({"0": 2, "2": 1})
+    assert against(weighted, "1") == pytest.approx({"0": 3 * cosine, "2": 1})
     assert against(indexed(films, attribute_weights={"title": 0}), "1") == {"0": 0, "2": 1}
     assert similar(indexed(films), "1", 1, "content", ["title"]).items[0].item == "0"
     assert soft_set(weighted, {"title": {"Tea": 0.5}}).tolist() == [0.5, 0.5, 0]
@@ -122,7 +134,9 @@ def test_a_weighted_set_of_items_scores_as_the_weighted_sum():
     films = random_films(30, seed=1, cast=4, words=20)
     content = indexed(films)
     scores = content_scores(content, np.array([1, 2]), np.array([2, -1]))
-    each = [[cosine_sum(films[n], other) for other in films[3:]] for n in (1, 2)]
+    each = [
+        [cosine_sum(films[n], other, rarity=rarities(films)) for other in films[3:]] for n in (1, 2)
+    ]
     assert scores[3:] == pytest.approx(np.array([2, -1]) @ each, abs=1e-8)
 
 

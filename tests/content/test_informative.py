@@ -7,10 +7,9 @@ import pytest
 
 from matinee.recommender.content.filters import where
 from matinee.recommender.content.scores import content_scores, soft_set
-from matinee.recommender.content.similar import similar
 from matinee.recommender.content.values import InformativeValues
 from matinee.recommender.schema.items import Item
-from tests.content.plain import film, indexed, random_films
+from tests.content.plain import film, indexed, random_films, similar
 from tests.ranking.worlds import World
 
 MAKES = ["red", "blue", "ivory", "vintage", "spotty", "floral", "retro", "pink", "tin", "oak"]

@@ -59,23 +59,27 @@ def pair_sums(lines, items, window, unit_ms=60_000):
 
 
 def trends(events, items):
-    """The columns for personal lists, then `trending`, then `popular`."""
+    """The columns for personal lists, then `trending`, the bursts, and `popular`."""
     lines, stands = timelines(events), standing(events)
     hours = {user: [time // 3_600_000 for time, _, _ in line] for user, line in lines.items()}
     now = sorted((hour for own in hours.values() for hour in own[-20:]), reverse=True)[:100][-1:]
     active = {hour // 24 for own in hours.values() for hour in own}
-    result = np.zeros((len(items), len(TREND_DAYS) + 2))
+    result, latest = np.zeros((len(items), len(TREND_DAYS) + 4)), sum(now)
+    for hour in sorted(hour for own in hours.values() for hour in own[-20:]):
+        latest = hour if latest < hour < latest + 72 else latest
     for user, line in lines.items():
         weights = sorted(weight for _, _, weight in line)
         trust = min(1, (sum(weights[:-1]) + 1 / 8) / 3)
-        for (_, item, weight), hour in zip(line, hours[user], strict=True):
+        for (time, item, weight), hour in zip(line, hours[user], strict=True):
             _, _, _, kind, rating = stands[user, item]
             if kind == "dislike" or (kind == "rate" and rating < 2.3):
                 continue
             age = max(0, now[0] - hour)
             quiet = sum(day not in active for day in range(hour // 24, now[0] // 24))
             personal = trust * np.exp(-(age / 24 - quiet) / np.array(TREND_DAYS))
+            since = max(latest - time / 3_600_000, -1)
+            bursts = trust * np.exp(-since / np.array([1, 4])) * (since < 32)
             result[items.index(item)] += (
-                weight * share(line) * np.r_[personal, np.exp(-age / 72), 1]
+                weight * share(line) * np.r_[personal, np.exp(-age / 72), bursts, 1]
             )
     return result

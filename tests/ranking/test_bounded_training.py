@@ -58,7 +58,7 @@ def test_any_store_trains_within_the_bound(name, replays):
     assert outcome.accepted and 0 < max(replays) <= 1000
     served = World(STORES[name], model=TrainedModel.from_bytes(outcome.model.to_bytes()))
     rated = state.item_stats["star_count"] > 0
-    for scorer in served.engine.ranker.predictors.values():
+    for scorer in served.engine.ranker.learned.predictors.values():
         assert (scorer.known[:-1] == rated).all()
 
 
@@ -67,7 +67,7 @@ def test_one_time_visitors_do_not_fill_a_samples_picks(monkeypatch):
     visitors = [(f"v{n}", "drama-0", "view", START + n * 6000) for n in range(10_000)]
     state = World(restless(200) + visitors, films(40)).state
     replay = replay_of_records(state, state.users.ids, *state.events(), 0.5)
-    assert len(ranking_fit.collect_picks(replay).samples.x) > 350
+    assert len(ranking_fit.collect_picks(replay).samples.personal.x) > 350
 
 
 def test_one_page_of_users_may_overflow_the_bound():
@@ -92,7 +92,7 @@ def test_features_from_a_share_of_the_users_are_scaled_to_all():
         evidence = ranker.read(replay.state.timeline(state.users.numbers["fan-0-0"]))
         found.append(f.describe(ranker, evidence, items)[:, :20])
     whole, scaled, plain = found
-    for name in "users", "interest over 90 active days", "near all items", "near many of all items":
+    for name in "users", "interest over 90 active days", "near all items":
         row = f.NAMES.index(name)
         np.testing.assert_allclose(scaled[row], whole[row], rtol=0.03)
         assert (whole[row] - plain[row]).max() > 0.3

@@ -7,10 +7,11 @@ from typer.testing import CliRunner
 
 from matinee.cli.evaluate import evaluate
 from matinee.recommender.evaluation import metrics, runner
-from matinee.recommender.evaluation.protocol import Protocol
+from matinee.recommender.evaluation.protocol import NEWCOMER, NEXT, SIMILAR, UNSEEN, VISIT, Protocol
+from matinee.recommender.learning.validation import ndcg
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.errors import BadInput
-from tests.ranking.worlds import START, fans, films, table
+from tests.ranking.worlds import MINUTE, START, fans, films, table
 
 
 @pytest.fixture(scope="module")
@@ -18,31 +19,50 @@ def mixed():
     random = np.random.default_rng(0)
     kinds = [1, 3, 3.5, 5, "like", "dislike", "purchase", "view"]
     draws = random.integers([150, 400, len(kinds), 50], size=(1500, 4))
-    return Protocol.of(table([(f"u{u}", f"i{i}", kinds[k], START + t) for u, i, k, t in draws]))
+    events = [
+        (f"u{u // 3 + t}", f"i{i}", kinds[k], START + t * 12 * MINUTE) for u, i, k, t in draws
+    ]
+    return Protocol.of(table(events))
 
 
 def test_probes_are_those_that_a_plain_walk_finds(mixed):
-    events, had, known, expected = mixed.events, {}, set(), []
-    for at, (user, item) in enumerate(zip(events.user, events.item, strict=True)):
-        own = had.setdefault(user, set())
-        good = events.rating[at] >= 3.5 or events.type_names[events.type[at]] in (
-            "like",
-            "purchase",
-        )
-        if at >= 1200 and at % 2 == 0 and good and item not in own:
-            expected.append((at, item if item in known else -2, len(own)))
+    events, had, last, known = mixed.events, {}, {}, {}
+    expected, open_probes, histories, followed = {task: {} for task in mixed.tasks}, {}, [], []
+    for at, (user, item, time) in enumerate(
+        zip(events.user, events.item, events.time, strict=True)
+    ):
+        own, kind = had.setdefault(user, set()), events.type_names[events.type[at]]
+        if not own:
+            open_probes[NEWCOMER, user] = at
+        elif time - events.time[last[user]] > 30 * MINUTE:
+            open_probes[VISIT, user] = at
+        if item not in own and (events.rating[at] >= 3.5 or kind in ("like", "purchase", "view")):
+            asked = {task: open_probes.get((task, user), 0) for task in (NEWCOMER, VISIT)}
+            if at >= 1200 and at % 2 == 0:
+                asked |= {NEXT: at, SIMILAR: at * bool(own)}
+                histories.append(len(own))
+                followed += [events.item[last[user]]] if own else []
+            for task, probe in asked.items():
+                if probe >= 1200:
+                    answer = item if known.get(item, at) < probe else UNSEEN
+                    expected[task].setdefault(probe, []).append(answer)
         own.add(item)
-        known.add(item)
+        last[user], _ = at, known.setdefault(item, at)
+    expected[NEWCOMER] = {probe: own[:3] for probe, own in expected[NEWCOMER].items()}
     assert (np.diff(events.time) >= 0).all()
-    assert list(zip(mixed.probes, mixed.answers, mixed.histories, strict=True)) == expected
-    assert -2 in mixed.answers
+    for task, (positions, _) in mixed.tasks.items():
+        assert len(positions) > 5
+        found = zip(positions.tolist(), map(list, mixed.answers(task)), strict=True)
+        assert list(found) == sorted(expected[task].items())
+    assert mixed.histories(NEXT).tolist() == histories and mixed.followed.tolist() == followed
+    assert UNSEEN in np.concatenate(mixed.answers(NEXT))
 
 
 def test_steps_learn_each_event_once_and_never_the_probe_first(mixed):
     steps = list(mixed.steps())
     assert [step.learn.start for step in steps] == [0] + [step.learn.stop for step in steps[:-1]]
     assert [step.learn.stop for step in steps if step.retrain] == [1200, 1260, 1320, 1380, 1440]
-    assert [step.learn.stop for step in steps if not step.retrain] == mixed.probes.tolist()
+    assert [step.learn.stop for step in steps if not step.retrain] == mixed.asked.tolist()
     assert steps[0].retrain
 
 
@@ -56,14 +76,34 @@ def test_ties_are_shuffled_the_same_way_each_time():
 def test_metrics():
     protocol = Protocol.of(table(fans(60, each=30)))
     replay = runner.start(protocol, films(30), ModelConfig())
-    lists = np.full((len(protocol.probes), 10), -1, np.int32)
+    lists = np.full((len(answers := protocol.answers(NEXT)), 10), -1, np.int32)
     lists[:, :3] = replay.state.items.find(["horror-1", "horror-2", "drama-1"])
-    scores = metrics.score(protocol, replay.content, lists)
-    hits = [np.mean(protocol.answers == item) for item in lists[0, :3]]
+    scores = metrics.score(protocol, NEXT, replay.content, lists)
+    hits = [np.mean(np.concatenate(answers) == item) for item in lists[0, :3]]
     assert scores.hit_rate == pytest.approx(sum(hits)) and all(hits)
     assert scores.ndcg == pytest.approx(hits[0] + hits[1] / np.log2(3) + hits[2] / 2)
-    assert (scores.coverage, scores.diversity) == pytest.approx((3 / 120, 1 / 2))
+    # The titles of the first and the last share a word, which 4 of 120 have, beside one of 30.
+    number, genre = np.log(121 / np.array([4.5, 30.5])) ** 2
+    ones = number / (number + genre) / 2
+    assert (scores.coverage, scores.diversity) == pytest.approx((3 / 120, 1 - (1 + 2 * ones) / 3))
     assert sum(group.probes for group in scores.by_history.values()) == scores.probes
+
+
+def test_ndcg_of_several_answers_and_later_ratings():
+    lists, answers = np.array([[7, 8, 9], [7, 8, -1]]), [np.array([9, 7]), np.arange(5, 20)]
+    second = 1 / np.log2(3)
+    assert ndcg(lists, answers) == pytest.approx(
+        [1.5 / (1 + second), (1 + second) / (1.5 + second)]
+    )
+
+    past = [(f"old{n}", item, 5, START) for n in range(160) for item in "abc"]
+    stars = {"a": 5, "b": 1, "c": 3}
+    new = [(f"new{n}", i, s, START + 9 * n + s) for n in range(40) for i, s in stars.items()]
+    protocol = Protocol.of(table(past + new))
+    content = runner.start(protocol, [], ModelConfig()).content
+    scores = metrics.score(protocol, NEWCOMER, content, np.tile([1, 0], (40, 1)))
+    assert (scores.ndcg, scores.margin) == pytest.approx((second, 0))
+    assert (scores.rated_low, scores.hit_rating) == (0.5, 3)
 
 
 def run(tmp_path, events, *arguments):
@@ -80,7 +120,8 @@ def test_the_command_finds_a_pattern(tmp_path):
     assert methods["hybrid"]["ndcg"] > 1.5 * max(
         methods[name]["ndcg"] for name in ("trending", "popular")
     )
-    assert "NDCG@10" in run(tmp_path, fans(10))
+    printed = run(tmp_path, fans(10))
+    assert "NDCG@10" in printed and "Newcomer: 2 lists\nToo few to score" in printed
 
 
 def test_it_finds_none_in_noise(tmp_path):

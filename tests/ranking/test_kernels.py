@@ -71,17 +71,17 @@ def test_evidence_and_content_features(events):
 def test_gradients_match_finite_differences():
     random = np.random.default_rng(0)
     parameters = [random.normal(size=shape) for shape in ((5, 1), (5, 4), (1, 4), (4, 1))]
-    x, offsets, weights = (
+    x, offsets, targets = (
         random.normal(size=(6, 3, 5)),
         random.normal(size=(6, 3)),
-        random.random(6),
+        random.random((6, 3)),
     )
 
     def loss(linear, hidden, bias, output):
         z = (x @ linear + np.maximum(x @ hidden + bias, 0) @ output)[:, :, 0] + offsets
-        return np.mean(weights * (np.log(np.exp(z).sum(axis=1)) - z[:, 0]))
+        return np.mean((targets * (np.log(np.exp(z).sum(axis=1))[:, None] - z)).sum(axis=1))
 
-    for index, slope in enumerate(gradients(parameters, x, offsets, weights)):
+    for index, slope in enumerate(gradients(parameters, x, offsets, targets)):
         step, moved = random.normal(size=slope.shape) * 1e-7, list(parameters)
         moved[index] = parameters[index] + step
         assert loss(*moved) - loss(*parameters) == pytest.approx((slope * step).sum(), rel=1e-3)
@@ -108,8 +108,10 @@ def test_the_top_trending_stay_exact_as_events_come_and_go(items, batches):
 
 WARM = """
 import gc
+import numpy as np
 from numba.core.registry import CPUDispatcher
 from matinee.recommender.learning import train
+from matinee.recommender.schema.query import SimilarQuery
 from matinee.recommender.serving.warmup import warm_up, warm_up_training
 from worlds import World, fans, film, films
 
@@ -123,6 +125,9 @@ def serve(model):
     for who in ({"user": "fan-2"}, {"users": ["fan-1", "fan-2"]}, {"ratings": {"new": 5}}, {}):
         for more in ({}, {"like": "drama-1"}, {"where": {"year": 2000}}, {"n": 1000}):
             world.ask(explain=True, diversity=0.5, explore=0.5, **who, **more)
+    for by in "hybrid", "ratings", "content":
+        world.engine.similar(SimilarQuery("drama-1", by, exclude=["drama-2"]))
+    world.engine.similar_lists(np.arange(5, dtype=np.int32), 20)
     world.ask(prefer={"genres": {"drama": 1}})
     world.rate("ann", ["drama-1"])
     world.engine.why("ann", "drama-2")

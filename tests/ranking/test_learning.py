@@ -4,8 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from matinee.recommender.learning import network, train, validation
+from matinee.recommender.learning.collection import Collection, TrainingProbes
 from matinee.recommender.learning.replay import replay_of
-from matinee.recommender.learning.samples import collect
+from matinee.recommender.learning.tasks import Probes
 from matinee.recommender.predictors import registry
 from matinee.recommender.ranking import features as f
 from matinee.recommender.ranking.model import DEFAULT, linear_model
@@ -30,6 +31,10 @@ def restless(users=400, start=START):
     ]
 
 
+def scaled_default(kind, factor):
+    return linear_model(kind.defaults * factor, kind.learned)
+
+
 def test_the_ranking_model_learns_what_the_default_does_not_know():
     outcome = train(World(restless(), films(40)).state, None)
     assert outcome.accepted
@@ -46,14 +51,14 @@ def test_a_clearly_worse_model_is_turned_down(monkeypatch):
 
     world.add(restless(40, world.clock + 1))
     assert train(world.state, current).accepted
-    monkeypatch.setattr(network, "fit", lambda samples: linear_model(-f.DEFAULTS))
+    monkeypatch.setattr(network, "fit", lambda _, kind, *more: scaled_default(kind, -1))
     outcome = train(world.state, current)
     assert not outcome.accepted and "clearly worse" in outcome.reason
     assert outcome.scores["new"] < outcome.scores["current"]
 
 
 def test_a_ranking_model_that_is_not_finite_never_serves(monkeypatch, events):
-    monkeypatch.setattr(network, "fit", lambda samples: linear_model(f.DEFAULTS * np.nan))
+    monkeypatch.setattr(network, "fit", lambda _, kind, *more: scaled_default(kind, np.nan))
     outcome = train(World(events).state, None)
     assert not outcome.accepted and "not finite" in outcome.reason
 
@@ -87,11 +92,14 @@ def test_features_are_as_they_stood_before_the_pick(events):
 
     def samples(events):
         replay = replay_of(World(events, films(200)).state)
-        return collect(replay, Ranker(replay.content), np.arange(5000, 5040))
+        positions = np.arange(5000, 5040)
+        picks = Probes(positions, list(positions[:, None]))
+        probes = TrainingProbes(*[picks] * 4, replay.records["item"][positions - 1], positions)
+        return Collection(replay, Ranker(replay.content), probes).run()
 
-    early, late = samples(ordered[:5040]), samples(ordered)
-    assert len(early.x) > 10
-    np.testing.assert_array_equal(early.x, late.x)
+    for early, late in zip(samples(ordered[:5040]), samples(ordered), strict=True):
+        assert len(early.x) > 5
+        np.testing.assert_array_equal(early.x, late.x)
 
 
 STORES = {
@@ -162,6 +170,8 @@ def test_damaged_models_are_refused(outcome):
         replace(model, ranking_model=DEFAULT._replace(bias=np.zeros(2))).to_bytes(),
         replace(model, ranking_model=linear_model(f.DEFAULTS * np.nan)).to_bytes(),
         replace(model, predictors={}).to_bytes(),
+        replace(model, similar=DEFAULT).to_bytes(),
+        replace(model, signals=model.signals | {"items": model.signals["items"][1:]}).to_bytes(),
         replace(model, predictors=model.predictors | {"svd": short}).to_bytes(),
         replace(model, item_ids=model.item_ids[1:]).to_bytes(),
     ):

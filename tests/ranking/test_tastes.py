@@ -13,7 +13,8 @@ def test_fans_get_their_genre(world):
 
 
 def test_a_stranger_gets_trending_until_their_first_rating(world):
-    assert world.ask(user="ann") == world.ask(method="trending")
+    assert world.ask(user="ann") == world.ask(method="hybrid" if world.engine.model else "trending")
+    assert world.ask(user="ann").source == "trending"
     world.rate("ann", ["western-3"])
     assert world.ask(user="ann").source == "hybrid"
     assert world.share("western", user="ann") >= 0.9

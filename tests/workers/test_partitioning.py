@@ -8,11 +8,10 @@ from functools import partial
 import numpy as np
 import pytest
 
-from matinee.recommender.content.similar import similar
 from matinee.recommender.learning import train
 from matinee.recommender.live.partial_index import SUMMED_TOTALS, counts_of
 from matinee.recommender.schema.items import Item
-from matinee.recommender.schema.query import Query
+from matinee.recommender.schema.query import Query, SimilarQuery
 from matinee.recommender.schema.status import Member
 from matinee.recommender.serving.engine import Engine
 from matinee.store.partial_indexes import PartialIndex, weights
@@ -62,9 +61,11 @@ async def assert_like_one_process(store, process):
         (stored,) = await store.lists.read([store.keys.user_lists + user.encode()])
         assert bool(stored) == bool(history[0])
     for item in ITEMS:
-        found = await serving.answer(lambda i=item: similar(serving.content, i, 20, "ratings"))
+        found = await serving.answer(
+            lambda i=item: serving.engine.similar(SimilarQuery(i, "ratings", n=20))
+        )
         assert {e.item: e.score for e in found.items} == scores(
-            similar(whole.content, item, 20, "ratings")
+            whole.engine.similar(SimilarQuery(item, "ratings", n=20))
         )
 
 

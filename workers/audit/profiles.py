@@ -10,7 +10,7 @@ from matinee.recommender.live.tables import NO_EVENTS
 from matinee.workers import groups
 from matinee.workers.audit.checks import Audit, batches
 
-_FIELDS = ["time", "item", "weight", "type"]
+_FIELDS = ["time", "item", "weight", "type", "total"]
 
 
 class _Difference(NamedTuple):

@@ -4,13 +4,21 @@ import numpy as np
 
 from matinee.recommender.live.tables import Tables, listable
 from matinee.recommender.numeric.jit import kernel
-from matinee.recommender.ranking.candidates import by_content, by_evidence, by_trend
+from matinee.recommender.ranking.candidates import (
+    by_content,
+    by_evidence,
+    by_history,
+    by_own_items,
+    by_trend,
+)
 from matinee.recommender.ranking.context import NO_ITEMS
 from matinee.recommender.ranking.ranker import Ranker, UserEvidence
 from matinee.recommender.ranking.stages import CandidateSource
 
 SOURCES: list[CandidateSource] = [
+    by_own_items.offer,
     by_evidence.offer,
+    by_history.offer,
     by_content.offer,
     by_trend.offer,
 ]

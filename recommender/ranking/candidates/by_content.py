@@ -15,9 +15,17 @@ _SEARCHING = threading.Lock()
 
 
 def offer(ranker: Ranker, user: UserEvidence, found: int) -> Iterator[Offer]:
-    for space in ranker.content.values, ranker.content.titles:
-        if user.neighbours < _FEW_NEIGHBOURS and not space.empty:
-            bag = sum_of_items(space, user.seeds.events["item"], user.seeds.weights[:, MEDIUM])
+    if user.neighbours >= _FEW_NEIGHBOURS or not len(user.line):
+        return
+    content, stats = ranker.content, ranker.state.item_stats
+    seeds, weights = user.seeds.events["item"], user.seeds.weights[:, MEDIUM]
+    for space in content.values, content.titles:
+        if not space.empty:
+            bag = sum_of_items(space, seeds, weights)
             with _SEARCHING:
-                nearest = candidates(space.vectors, ranker.state.item_stats, *bag, _COUNT)
-            yield nearest["item"].copy(), _COUNT
+                nearest = candidates(space.vectors, stats, *bag, _COUNT)["item"].copy()
+            yield nearest, _COUNT
+    if not (embeddings := content.embeddings).empty:
+        with _SEARCHING:
+            nearest = embeddings.nearest(weights @ embeddings.rows[seeds], _COUNT, stats)
+        yield nearest, _COUNT

@@ -8,7 +8,7 @@ from matinee.recommender.ranking import evidence as e
 from matinee.recommender.ranking.ranker import Ranker, UserEvidence
 from matinee.recommender.ranking.stages import Offer
 
-COUNT = 260
+COUNT = 230
 
 
 def offer(ranker: Ranker, user: UserEvidence, found: int) -> list[Offer]:
@@ -26,6 +26,5 @@ def _strongest(
         value = sums[slot, e.MEDIUM] + sums[slot, e.AFTER] + sums[slot, e.SHORT] / 2
         value += (sums[slot, e.LONG] + sums[slot, e.SHARED]) / 4
         value += 3 * (sums[slot, e.RARE] + sums[slot, e.TITLE])
-        value += 20 * sums[slot, e.SEEN]
         values[slot] = value * (marks[np.uint32(met[slot])] != stamp)
     return roughly_top(values, met, COUNT)

@@ -8,15 +8,15 @@ from matinee.recommender.ranking.ranker import Ranker, UserEvidence
 from matinee.recommender.ranking.stages import Offer
 from matinee.recommender.ranking.top_trending import SPANS, trend_keys
 
-_SHORT, _MEDIUM, _LONG = 45, 20, 5
-_ALL = _SHORT + _MEDIUM + _LONG
+_BURST, _SHORT, _MEDIUM, _LONG = 15, 35, 20, 5
+_ALL = _BURST + _SHORT + _MEDIUM + _LONG
 
 
 def offer(ranker: Ranker, user: UserEvidence, found: int) -> list[Offer]:
-    short, medium, long, _ = ranker.top_trending.lists
+    burst, short, medium, long, _ = ranker.top_trending.lists
     if ranker.filtered:
-        keys = trend_keys(ranker.state.tables, SPANS[1])
+        keys = trend_keys(ranker.state.tables, SPANS[2])
         np.putmask(keys, ranker.marks[: len(keys)] == ranker.stamp, -np.inf)
         medium = top(keys, 2 * _ALL)
     lacking = max(0, by_evidence.COUNT - found - _ALL)
-    return [(short, _SHORT), (medium, _MEDIUM + lacking), (long, _LONG)]
+    return [(short, _SHORT), (burst, _BURST), (medium, _MEDIUM + lacking), (long, _LONG)]

@@ -8,24 +8,28 @@ from matinee.recommender.numeric.fast_log import log1p_rows
 from matinee.recommender.ranking.features import (
     content_affinity,
     dislikes,
+    from_training,
     habits,
     item_stats,
+    low_rating,
     neighbours,
     predicted_ratings,
     user_context,
 )
 from matinee.recommender.ranking.ranker import Ranker, UserEvidence
-from matinee.recommender.ranking.stages import Candidates, FeatureGroup, Scope
+from matinee.recommender.ranking.stages import Candidates, FeatureGroup, FeatureSet, Scope
 
 # They are filled in this order, and each may read those before it.
 GROUPS: list[FeatureGroup] = [
     neighbours,
+    from_training,
     item_stats,
     habits,
     content_affinity,
     predicted_ratings,
     user_context,
     dislikes,
+    low_rating,
 ]
 # Matrices are a multiple of this wide, so that vector loops have no remainder.
 PADDING = 32
@@ -40,6 +44,7 @@ FIRST_USER, LEARNED = (
 )
 NAMES = [feature.name for feature in FEATURES]
 DEFAULTS = np.array([feature.default for feature in FEATURES], np.float32)
+PERSONAL = FeatureSet(DEFAULTS, FIRST_USER, LEARNED)
 SIGNALS = list(dict.fromkeys(feature.signal for feature in FEATURES))
 # [signal, feature]: 1 where the feature belongs to the signal.
 BY_SIGNAL = np.array([[f.signal == signal for f in FEATURES] for signal in SIGNALS], np.float32)

@@ -14,12 +14,14 @@ _BY_CHANNEL = {
     e.LONG: ("near all items", "similarity", 0.2, 0.02),
     e.VISIT: ("near this visit", "similarity", 0.1, 0.02),
     e.AFTER: ("comes after recent items", "similarity", 0.1, 0.02),
-    e.SUPPORT: ("near many recent items", "similarity", 0.0, 0.05),
-    e.BREADTH: ("near many of all items", "similarity", 0.0, 0.05),
     e.SHARED: ("shares users with recent items", "similarity", 0.0, 0.02),
     e.RARE: ("shares a rare value", "content", 0.1, 0.01),
     e.TITLE: ("shares a rare title word", "title", 0.2, 0.01),
     e.SEEN: ("seen before", "seen", 0.3, 0.05),
+    e.REPEATS: ("times that it was repeated", "repeats", 0.8, 1.0),
+    e.LATELY: ("had lately", "repeats", 0.2, 0.3),
+    e.SINCE: ("hours since it was had", "seen", 0.0, 6.0),
+    e.DUE: ("usual intervals since it was had", "repeats", 0.0, 0.5),
 }
 FEATURES = [Feature(*_BY_CHANNEL[channel], personal=True) for channel in range(e.OPPOSED)]
 
