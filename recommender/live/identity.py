@@ -35,7 +35,9 @@ class IdentityGraph:
 
     def link(self, guest: int, account: int) -> set[int]:
         """Like `merge`, when only the two ids are known until the guest's profile is read."""
-        if guest in self._guests[account]:
+        # The link alone is not enough: the store may have lost the merge, and have it again now.
+        is_merged = any(other == account for _, other in self.merges.get(guest, ()))
+        if is_merged and guest in self._guests[account]:
             return set()
         self._guests[account].add(guest)
         return self.with_accounts([account])

@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 from matinee.recommender.learning import train
+from matinee.recommender.live.codec import bundle, link_to
 from matinee.recommender.live.partial_index import SUMMED_TOTALS, counts_of
 from matinee.recommender.schema.items import Item
 from matinee.recommender.schema.query import Query, SimilarQuery
 from matinee.recommender.schema.status import Member
 from matinee.recommender.serving.engine import Engine
 from matinee.store.partial_indexes import PartialIndex, weights
-from matinee.workers import large_change
+from matinee.workers import large_change, snapshot
 from matinee.workers.waiting import until
 from tests.service.support import rating, small_world
 from tests.workers.support import append, load, processes, stored_items
@@ -157,6 +158,19 @@ def test_forgetting_an_account_erases_its_guest_in_another_agents_shard(on_store
             assert await stored_items(store, guest) == [account]
             for index in await store.indexes.all():
                 assert await store.redis.call("HKEYS", store.indexes.key(index)) == [b"summary"]
+
+
+def test_an_account_regains_a_guest_whose_lost_records_are_stored_again(on_store):
+    @on_store
+    async def check(store):
+        links = [(b"account", link_to(b"guest"))]
+        await store.profiles.add_links(links)
+        serving = (await load(store)).serving
+        merge = {"type": "merge", "from": "guest", "user": "account", "timestamp": 200}
+        await append(store, [rating("guest", "m", 5, 100), merge])
+        # The guest's agent passes on the link, which this one has already read.
+        await snapshot.apply(store, serving.applier, bundle(links))
+        assert len(serving.state.timeline_of("account")) == 1
 
 
 def test_a_small_cache_gives_the_same_lists_and_stays_small(on_store):
