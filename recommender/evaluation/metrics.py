@@ -5,6 +5,7 @@ import numpy as np
 
 from matinee.recommender.content.index import ContentIndex
 from matinee.recommender.evaluation.protocol import NEXT, SIMILAR, Protocol
+from matinee.recommender.learning.tasks import pair_keys
 from matinee.recommender.learning.validation import ndcg
 from matinee.recommender.ranking import pairs
 
@@ -65,9 +66,8 @@ def score(protocol: Protocol, task: str, content: ContentIndex, lists: np.ndarra
         )
 
     overall = among(np.arange(len(lists)), answers)
-    histories = protocol.histories(task)
     for name, (least, most) in GROUPS.items() if task == NEXT else ():
-        rows = np.flatnonzero((histories >= least) & (histories <= most))
+        rows = np.flatnonzero((protocol.histories >= least) & (protocol.histories <= most))
         overall.by_history[name] = among(rows, [answers[row] for row in rows])
     for number, name in enumerate(events.type_names):
         right = [
@@ -87,7 +87,7 @@ def _later_opinions(protocol: Protocol, positions: np.ndarray, lists: np.ndarray
     """For each listed item: the position of its user's last rating or dislike of it, or -1."""
     opinions = np.flatnonzero(protocol.is_low | ~np.isnan(protocol.events.rating))[::-1]
     keys, last = np.unique(protocol.pairs[opinions], return_index=True)
-    wanted = protocol.events.user[positions, None].astype(np.int64) << 32 | lists
+    wanted = pair_keys(protocol.events.user[positions, None], lists)
     at = keys.searchsorted(wanted)
     found = np.append(opinions[last], -1)[at]
     return np.where((np.append(keys, -1)[at] == wanted) & (found >= positions[:, None]), found, -1)

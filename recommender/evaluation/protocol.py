@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from matinee.recommender.learning.replay import time_order
-from matinee.recommender.learning.tasks import Probes, Tasks, earlier_counts
+from matinee.recommender.learning.tasks import Probes, Tasks, earlier_counts, pair_keys
 from matinee.recommender.live.state import State
 from matinee.recommender.schema.config import ModelConfig
 from matinee.recommender.schema.event_table import EventTable
@@ -88,17 +88,13 @@ class Protocol:
             for position, own in zip(*self.tasks[task], strict=True)
         ]
 
-    def histories(self, task: str) -> np.ndarray:
-        """For each probe, how many items its user has had before."""
-        users = self.events.user
-        is_first = earlier_counts(self.pairs) == 0
-        order = np.argsort(users, kind="stable")
-        before = np.empty(len(users), np.int64)
-        running = is_first[order].cumsum() - is_first[order]
-        before[order] = running - running[users[order].searchsorted(users[order])]
-        return before[self.tasks[task].positions]
+    @cached_property
+    def histories(self) -> np.ndarray:
+        """For each next pick, how many items its user has had before."""
+        firsts = np.flatnonzero(earlier_counts(self.pairs) == 0)
+        counts = earlier_counts(self.events.user[firsts])
+        return counts[firsts.searchsorted(self.tasks[NEXT].positions)]
 
-    @property
+    @cached_property
     def pairs(self) -> np.ndarray:
-        """For each event, a number for its user and item."""
-        return self.events.user.astype(np.int64) << 32 | self.events.item
+        return pair_keys(self.events.user, self.events.item)

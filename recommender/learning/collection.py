@@ -56,7 +56,7 @@ class Collection:
         self._personal = SampleCollector(f.PERSONAL, picks + visits)
         self._newcomer = SampleCollector(newcomers.NEWCOMER, first_visits)
         self._similar = SampleCollector(similar_features.SIMILAR, followers)
-        self.low_ratings, self._worth = LowRatings(), TypeWorth(replay.state.event_types.names)
+        self._low_ratings, self._worth = LowRatings(), TypeWorth(replay.state.event_types.names)
         self.signals: Arrays = {}
         self.worth: dict[str, float] = {}
         self._described: tuple[int, np.ndarray, np.ndarray] | None = None
@@ -73,6 +73,8 @@ class Collection:
             for step in steps:
                 step()
         self.worth = self._worth.fit()
+        if self.signals:
+            self.signals["low_rating"] = self._low_ratings.fit()
         return ModelSamples(self._personal.samples, self._newcomer.samples, self._similar.samples)
 
     def _agenda(self) -> dict[int, list[Callable[[], None]]]:
@@ -152,4 +154,4 @@ class Collection:
 
     def _note_rating(self) -> None:
         at = self._replay.position
-        self.low_ratings.add(self._ranker, self._line(), self._replay.records[at : at + 1])
+        self._low_ratings.add(self._ranker, self._line(), self._replay.records[at : at + 1])

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from matinee.recommender.learning.tasks import FIRST_PICKS, earlier_counts
+from matinee.recommender.learning.tasks import FIRST_PICKS, earlier_counts, pair_keys
 from matinee.recommender.live.event_types import EventTypes
 from matinee.recommender.numeric.top_k import top
 from matinee.recommender.predictors.base import Arrays
@@ -32,7 +32,7 @@ def fit_item_signals(
     has_past = np.bincount(users[:-_MOST_EVENTS], minlength=users.max(initial=0) + 1) > 0
     users, records = users[-_MOST_EVENTS:], records[-_MOST_EVENTS:]
     recency = np.exp(_DECAY * (np.arange(len(users)) / max(len(users), 1) - 1))
-    pairs = users.astype(np.int64) << 32 | records["item"]
+    pairs = pair_keys(users, records["item"])
     _, first, times = np.unique(pairs, return_index=True, return_counts=True)
     repeated = (times > 1) | (records["count"][first] > 1)
     repeats = np.bincount(records["item"][first], repeated, n_items)

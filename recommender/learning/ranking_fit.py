@@ -110,10 +110,7 @@ def collect_picks(replay: Replay) -> CollectedPicks:
     early = TrainedModel(list(state.items.ids), predictors, DEFAULT, 0)
     collection = Collection(replay, replay.engine(early).ranker, probes)
     samples = collection.run()
-    signals = collection.signals and collection.signals | {
-        "low_rating": collection.low_ratings.fit()
-    }
-    early = replace(early, signals=signals, worth=collection.worth)
+    early = replace(early, signals=collection.signals, worth=collection.worth)
     return CollectedPicks(replay, early, samples, tried)
 
 

@@ -30,6 +30,11 @@ class Probes(NamedTuple):
         return type(self)(self.positions[chosen], [self.answers[at] for at in chosen.tolist()])
 
 
+def pair_keys(users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """One number for each user and item."""
+    return users.astype(np.int64) << 32 | items
+
+
 def earlier_counts(keys: np.ndarray) -> np.ndarray:
     """For each position, how many earlier ones have the same key."""
     order = np.argsort(keys, kind="stable")
@@ -63,7 +68,7 @@ class Tasks:
         )
         self._is_first = np.diff(owners, prepend=-1) != 0
         self._follows_pause = np.diff(records["time"], prepend=0) > VISIT_MS
-        pairs = owners.astype(np.int64) << 32 | records["item"]
+        pairs = pair_keys(owners, records["item"])
         order = np.argsort(pairs, kind="stable")
         counts = np.empty(len(order), bool)
         counts[order] = np.diff(pairs[order], prepend=-1) != 0

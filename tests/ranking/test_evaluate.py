@@ -54,7 +54,7 @@ def test_probes_are_those_that_a_plain_walk_finds(mixed):
         assert len(positions) > 5
         found = zip(positions.tolist(), map(list, mixed.answers(task)), strict=True)
         assert list(found) == sorted(expected[task].items())
-    assert mixed.histories(NEXT).tolist() == histories and mixed.followed.tolist() == followed
+    assert mixed.histories.tolist() == histories and mixed.followed.tolist() == followed
     assert UNSEEN in np.concatenate(mixed.answers(NEXT))
 
 
